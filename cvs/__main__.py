@@ -1,0 +1,5 @@
+import sys
+
+from cvs.cli import main
+
+sys.exit(main())

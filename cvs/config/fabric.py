@@ -1,0 +1,17 @@
+"""The `fabric` section of the config file."""
+
+import msgspec
+
+from cvs.config.document import Document
+
+
+class FabricSettings(msgspec.Struct, frozen=True, kw_only=True):
+    min_bandwidth: float | None = None
+    peer_tolerance: float
+    duration: float
+    streams: int
+    first_port: int | None = None
+
+
+def settings(file: Document) -> FabricSettings:
+    return msgspec.convert(file.data["fabric"], FabricSettings)

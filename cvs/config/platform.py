@@ -1,0 +1,42 @@
+"""Platform profiles: what a kind of node should have and reach. One JSON file each."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cvs.results import Limit
+
+GENERIC = "generic"
+
+
+class Platform(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    title: str
+    gpu_pci_ids: list[str] = []
+    gpus: int | None = None
+    backend_nics: int | None = None
+    collectives: str | None = None
+    limits: dict[str, Limit] = {}
+
+
+@cache
+def profiles() -> dict[str, Platform]:
+    """A file may name another in `like`, and then states only what differs."""
+    files = sorted(Path(__file__).with_name("platforms").glob("*.json"))
+    written = {file.stem: msgspec.json.decode(file.read_bytes()) for file in files}
+
+    def resolved(name: str) -> dict[str, Any]:
+        own = dict(written[name])
+        base = resolved(own.pop("like")) if "like" in own else {}
+        return base | own | {"name": name, "limits": base.get("limits", {}) | own.get("limits", {})}
+
+    return {name: msgspec.convert(resolved(name), Platform) for name in written}
+
+
+def detect(pci_ids: Iterable[str]) -> Platform:
+    present = set(pci_ids)
+    matches = (found for found in profiles().values() if present.intersection(found.gpu_pci_ids))
+    return next(matches, profiles()[GENERIC])

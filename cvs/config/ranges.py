@@ -1,0 +1,40 @@
+"""Ranges of names, such as node[01-16] or mlx5_[0,3-5]."""
+
+import math
+import re
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+MOST_NAMES = 16_384
+
+# No leading dash: names become arguments of ssh and mpirun.
+_NAME = re.compile(r"[A-Za-z0-9_:][A-Za-z0-9_.:%-]{0,252}")
+_RANGE = re.compile(r"[A-Za-z0-9_.,\[\]-]+")
+
+
+def expand(pattern: str) -> list[str]:
+    """The names that a pattern stands for; ValueError says what is wrong with it."""
+    names = [pattern]
+    if _RANGE.fullmatch(pattern) and re.search(r"[\[,]", pattern):
+        if _upper_count(pattern) > MOST_NAMES:
+            raise ValueError(f"stands for more than the limit of {MOST_NAMES} names")
+        try:
+            names = list(NodeSet(pattern, resolver=RESOLVER_NOGROUP))
+        except NodeSetException as error:
+            raise ValueError(f"not a range ({error}); write it like node[01-16]") from None
+    if not names or not all(_NAME.fullmatch(name) for name in names):
+        raise ValueError("not a name; use letters, digits, '.', '-' and '_', or node[01-16]")
+    return names
+
+
+def _upper_count(pattern: str) -> int:
+    """Counted without expanding, which would take minutes for node[1-999999999]."""
+    return sum(
+        math.prod(_width(inside) for inside in re.findall(r"\[([^\]]*)\]", part))
+        for part in re.split(r",(?![^\[]*\])", pattern)
+    )
+
+
+def _width(inside: str) -> int:
+    spans = re.findall(r"(\d+)(?:-(\d+))?", inside)
+    return sum(abs(int(last or first) - int(first)) + 1 for first, last in spans)

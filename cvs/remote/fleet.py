@@ -1,0 +1,235 @@
+"""The one way to run commands on nodes. A node's trouble comes back in its Result."""
+
+import logging
+import re
+import resource
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from secrets import token_hex
+from typing import TypeVar
+
+from cvs.config import Cluster
+from cvs.remote import batch, leash
+from cvs.remote.local import LocalTransport
+from cvs.remote.result import Result
+from cvs.remote.ssh import SshNetwork
+from cvs.remote.transport import LARGEST_OUTPUT, Tap, Transport, Unreachable
+
+log = logging.getLogger("cvs.commands")
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+# Hiding a shorter value, such as 1, would damage the numbers that tools print.
+_SHORTEST_SECRET = 6
+
+
+class Job:
+    """A command that is running on a node."""
+
+    def __init__(self, run: Callable[[Tap], Result]) -> None:
+        self._tap = Tap()
+        pool = ThreadPoolExecutor(1)
+        self._future = pool.submit(run, self._tap)
+        pool.shutdown(wait=False)
+
+    def wait_for(self, pattern: str, deadline: float) -> re.Match[str] | None:
+        """Wait for a line of stdout. None if the command ends or time.monotonic() passes first."""
+        tap = self._tap
+        with tap.changed:
+            while True:
+                lines = tap.stdout.decode(errors="replace").rpartition("\n")[0]
+                match, left = re.search(pattern, lines, re.MULTILINE), deadline - time.monotonic()
+                if match or tap.ended or left <= 0:
+                    return match
+                tap.changed.wait(left)
+
+    def stop(self) -> None:
+        self._tap.stop()
+
+    def done(self) -> bool:
+        return self._future.done()
+
+    def result(self) -> Result:
+        return self._future.result()
+
+
+class Fleet:
+    def __init__(
+        self, cluster: Cluster, transport_to: Callable[[str], Transport] | None = None
+    ) -> None:
+        self.cluster = cluster
+        self.new_host_keys: dict[str, set[str]] = defaultdict(set)
+        """Hosts first met in this run, by the file in which their keys were recorded."""
+        self.on_result: Callable[[Result], None] = lambda result: None
+        self._secrets = [text for text in cluster.secrets if len(text) >= _SHORTEST_SECRET]
+        self._ssh = SshNetwork(cluster, self._met)
+        transport_to = transport_to or self._usual_transport
+        self._transports = {node: transport_to(node) for node in cluster.nodes}
+        self._logins = threading.Semaphore(cluster.fanout)
+        self._taps: set[Tap] = set()
+        self._closed = False
+        _raise_descriptor_limit()
+
+    def run(self, node: str, command: str, timeout: float) -> Result:
+        """Run a shell command on one node, for at most `timeout` seconds."""
+        return self.run_each({node: command}, timeout)[node]
+
+    def run_each(self, commands: Mapping[str, str], timeout: float) -> dict[str, Result]:
+        """Run each node's command, on `fanout` nodes at a time."""
+
+        def run(node: str) -> Result:
+            return self._reported(self._execute(node, commands[node], timeout, Tap()))
+
+        return dict(zip(commands, self.map(run, commands), strict=True))
+
+    def probe(
+        self, nodes: Iterable[str], probes: Mapping[str, str]
+    ) -> dict[str, dict[str, Result]]:
+        """Run short, named commands on every node, in one exec a node."""
+        marker, seconds = token_hex(8), self.cluster.probe_timeout
+        script = batch.script(probes, marker, seconds)
+
+        def run(node: str) -> dict[str, Result]:
+            results = batch.split(self._execute(node, script, 2 * seconds, Tap()), probes, marker)
+            return {name: self._reported(result) for name, result in results.items()}
+
+        names = list(nodes)
+        return dict(zip(names, self.map(run, names), strict=True))
+
+    @contextmanager
+    def started(
+        self,
+        commands: Mapping[str, str],
+        timeout: float,
+        *,
+        token: str | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> Iterator[dict[str, Job]]:
+        """Start all commands at once, and stop what is left of them when the block ends.
+
+        Stopping also ends any other process on those nodes whose $CVS_JOB is `token`.
+        `environment` appears in no command line, log or report.
+        """
+
+        def start(node: str, command: str) -> Job:
+            return Job(
+                lambda tap: self._reported(
+                    self._execute(node, command, timeout, tap, token, environment)
+                )
+            )
+
+        jobs = {node: start(node, command) for node, command in commands.items()}
+        try:
+            with self._closing_on_interrupt():
+                yield jobs
+        finally:
+            with self._closing_on_interrupt():
+                for job in jobs.values():
+                    job.stop()
+                for job in jobs.values():
+                    job.result()
+
+    def map(
+        self, work: Callable[[Item], Answer], items: Iterable[Item], at_once: int | None = None
+    ) -> list[Answer]:
+        """Do work that runs commands in threads, by default `fanout` at a time."""
+        with (
+            ThreadPoolExecutor(at_once or self.cluster.fanout) as pool,
+            self._closing_on_interrupt(),
+        ):
+            return list(pool.map(work, items))
+
+    def hide(self, secret: str) -> None:
+        """Keep a value out of every result, log and report."""
+        if len(secret) >= _SHORTEST_SECRET:
+            self._secrets.append(secret)
+
+    def close(self) -> None:
+        self._closed = True
+        for tap in list(self._taps):
+            tap.stop()
+        for transport in self._transports.values():
+            transport.close()
+        self._ssh.close()
+
+    def _execute(
+        self,
+        node: str,
+        command: str,
+        timeout: float,
+        tap: Tap,
+        token: str | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> Result:
+        token = token or token_hex(16)
+        script = leash.wrap(
+            command, timeout, token, {**self.cluster.env_vars, **(environment or {})}
+        )
+        status, problem, remedy = None, "", ""
+        self._taps.add(tap)
+        try:
+            if self._closed:
+                raise Unreachable("the run was stopped", "Run it again.")
+            with self._logins:
+                self._transports[node].connect()
+            began = time.monotonic()
+            status = self._transports[node].execute(script, timeout + leash.GRACE_SECONDS, tap)
+            if status == leash.STOPPED and time.monotonic() - began >= timeout:
+                status, problem = None, f"timed out after {timeout:g} s"
+            elif status == leash.STOPPED and tap.stopped:
+                status, problem = None, "stopped"
+            elif token.encode() not in tap.stdout:
+                problem = "the login did not run the command"
+        except Unreachable as error:
+            problem, remedy = f"unreachable: {error}", error.remedy
+        finally:
+            self._taps.discard(tap)
+            tap.end()
+        if tap.overflowed:
+            problem = f"printed more than {LARGEST_OUTPUT >> 20} MiB"
+        stdout, stderr = (self._redact(leash.unwrap(s, token)) for s in (tap.stdout, tap.stderr))
+        return Result(node, self._redact(command), status, stdout, stderr, problem, remedy)
+
+    def _reported(self, result: Result) -> Result:
+        if log.isEnabledFor(logging.INFO):
+            log.info(
+                "%s: %r: %s",
+                result.node,
+                result.shown_command,
+                result.problem or result.exit_status,
+            )
+        self.on_result(result)
+        return result
+
+    def _redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[hidden]")
+        return text
+
+    @contextmanager
+    def _closing_on_interrupt(self) -> Iterator[None]:
+        """Threads would otherwise hold Ctrl-C up until their commands end."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.close()
+            raise
+
+    def _usual_transport(self, node: str) -> Transport:
+        return LocalTransport() if self.cluster.transport == "local" else self._ssh.transport(node)
+
+    def _met(self, host: str, known_hosts: Path) -> None:
+        self.new_host_keys[str(known_hosts)].add(host)
+
+
+def _raise_descriptor_limit() -> None:
+    """Each node takes a descriptor, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

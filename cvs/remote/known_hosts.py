@@ -1,0 +1,106 @@
+"""OpenSSH's known_hosts. paramiko's reader is quadratic, and fails on wildcards and markers."""
+
+import base64
+import binascii
+import fcntl
+import hmac
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from paramiko import PKey
+
+from cvs.remote.transport import Unreachable
+
+HostKey = tuple[str, str]  # Its type and its base64 text.
+
+
+class KnownHosts:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._named: dict[str, set[HostKey]] = defaultdict(set)
+        self._matched: list[tuple[Callable[[str], bool], HostKey]] = []
+        self._revoked: set[HostKey] = set()
+        self._read_up_to = 0
+        try:
+            self._learn(path.read_bytes())
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise self._unusable(error) from None
+
+    def keys(self, host: str) -> set[HostKey]:
+        matching = {key for matches, key in self._matched if matches(host)}
+        return self._named.get(host, set()) | matching
+
+    def verify(self, host: str, offered: PKey, *, accept_new: bool) -> bool:
+        """Refuse a changed or revoked key. Returns whether the key is new, and now recorded."""
+        key = offered.get_name(), offered.get_base64()
+        if key in self._revoked:
+            raise Unreachable(f"host key is revoked in {self.path}", "Give the node a new key.")
+        if not self.keys(host) and accept_new and self._record(host, key):
+            return True
+        known = self.keys(host)
+        if not known:
+            problem = f"host key is not in {self.path}, and StrictHostKeyChecking is on"
+            raise Unreachable(problem, "Verify the key and add it, as by logging in with ssh.")
+        if key not in known:
+            forget = shlex.join(["ssh-keygen", "-R", host, "-f", str(self.path)])
+            raise Unreachable(
+                f"host key has changed, and is now {offered.fingerprint}",
+                f"If the node was reinstalled, verify the new key and run: {forget}",
+            )
+        return False
+
+    def _record(self, host: str, key: HostKey) -> bool:
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self.path.open("a+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                file.seek(self._read_up_to)
+                self._learn(file.read())  # Another worker may have met the host meanwhile.
+                if self.keys(host):
+                    return False
+                file.seek(max(self._read_up_to - 1, 0))
+                gap = "" if file.read(1) in (b"", b"\n") else "\n"
+                file.write(f"{gap}{host} {' '.join(key)}\n".encode())
+                self._named[host].add(key)
+                return True
+        except OSError as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: OSError) -> Unreachable:
+        remedy = "Set known_hosts in the cluster file to a file that you can write."
+        return Unreachable(f"cannot use {self.path}: {error.strerror}", remedy)
+
+    def _learn(self, content: bytes) -> None:
+        self._read_up_to += len(content)
+        for line in content.decode("utf-8-sig", errors="replace").splitlines():
+            match line.split():
+                case ["@revoked", _, kind, text, *_]:
+                    self._revoked.add((kind, text))
+                case [hosts, kind, text, *_] if hosts[0] not in "#@":
+                    self._add(hosts, (kind, text))
+
+    def _add(self, hosts: str, key: HostKey) -> None:
+        if hosts.startswith("|1|"):
+            try:
+                salt, digest = map(base64.b64decode, hosts[3:].split("|"))
+            except (binascii.Error, ValueError):
+                return  # ssh passes over a damaged line too.
+            self._matched.append((lambda h: hmac.digest(salt, h.encode(), "sha1") == digest, key))
+        elif re.search(r"[*?!]", hosts):
+            self._matched.append((lambda host: _matches(host, hosts.lower().split(",")), key))
+        else:
+            for host in hosts.lower().split(","):
+                self._named[host].add(key)
+
+
+def _matches(host: str, patterns: list[str]) -> bool:
+    def hit(pattern: str) -> bool:
+        return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), host))
+
+    excluded = any(hit(pattern[1:]) for pattern in patterns if pattern.startswith("!"))
+    return not excluded and any(map(hit, patterns))

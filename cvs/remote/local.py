@@ -1,0 +1,55 @@
+"""The transport to the machine that cvs runs on."""
+
+import os
+import selectors
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from cvs.remote.transport import Tap, Unreachable
+
+
+class LocalTransport:
+    """Runs `sh` as a child process, behind `prefix` if there is one."""
+
+    def __init__(self, prefix: Sequence[str] = ()) -> None:
+        self._command = [*prefix, "sh"]
+
+    def connect(self) -> None:
+        pass
+
+    def execute(self, script: bytes, seconds: float, tap: Tap) -> int:
+        pipe = subprocess.PIPE
+        # A session of its own: Ctrl-C must not kill the wrapper before it has cleaned up.
+        with subprocess.Popen(
+            self._command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        ) as shell:
+            assert shell.stdin
+            with suppress(BrokenPipeError):
+                shell.stdin.write(script)
+                shell.stdin.flush()
+            tap.on_stop(shell.stdin.close)
+            if _drained(shell, tap, time.monotonic() + seconds):
+                return shell.wait()
+            shell.kill()
+        raise Unreachable("stopped answering", "Look for a process that cannot be killed.")
+
+    def close(self) -> None:
+        pass
+
+
+def _drained(shell: subprocess.Popen[bytes], tap: Tap, deadline: float) -> bool:
+    assert shell.stdout and shell.stderr
+    with selectors.DefaultSelector() as selector:
+        selector.register(shell.stdout, selectors.EVENT_READ, tap.stdout)
+        selector.register(shell.stderr, selectors.EVENT_READ, tap.stderr)
+        while selector.get_map():
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            for key, _ in selector.select(left):
+                if data := os.read(key.fd, 1 << 16):
+                    tap.feed(key.data, data)
+                else:
+                    selector.unregister(key.fileobj)
+    return True

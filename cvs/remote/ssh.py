@@ -1,0 +1,264 @@
+"""The SSH transport: one paramiko connection a host, with a deadline on everything."""
+
+import socket
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import paramiko
+
+from cvs.config import Cluster
+from cvs.remote import route as routes
+from cvs.remote.known_hosts import KnownHosts
+from cvs.remote.login import Credentials
+from cvs.remote.route import Route
+from cvs.remote.transport import Tap, Unreachable
+
+_LOST = (OSError, EOFError, paramiko.SSHException)
+_CHECK_NODE = "Check that the host is up, that its name is right and that sshd answers."
+# sshd allows ten sessions a connection, and frees them late.
+_SESSIONS = 5
+# paramiko wakes each connection's thread at every socket time-out, by default ten times a second.
+_IDLE_POLL_SECONDS = 3600.0
+
+
+class SshNetwork:
+    """What the connections of a run share: credentials, host keys and jump hosts."""
+
+    def __init__(self, cluster: Cluster, on_new_key: Callable[[str, Path], None]) -> None:
+        self.cluster = cluster
+        self.credentials = Credentials(cluster.priv_key_file, cluster.password)
+        self.on_new_key = on_new_key
+        self._lock = threading.Lock()
+        self._jumps: dict[Route, SshTransport] = {}
+        self._known: dict[Path, KnownHosts] = {}
+
+    def transport(self, node: str) -> "SshTransport":
+        return SshTransport(self, lambda: routes.to_node(self.cluster, node))
+
+    def jump(self, route: Route) -> "SshTransport":
+        """One connection carries every tunnel: a crowd of logins would trip MaxStartups."""
+        with self._lock:
+            return self._jumps.setdefault(route, SshTransport(self, lambda: route))
+
+    def known_hosts(self, path: Path) -> KnownHosts:
+        with self._lock:
+            if path not in self._known:
+                self._known[path] = KnownHosts(path)
+            return self._known[path]
+
+    def close(self) -> None:
+        for jump in list(self._jumps.values()):
+            jump.close()
+
+
+class SshTransport:
+    def __init__(self, network: SshNetwork, find_route: Callable[[], Route]) -> None:
+        self._network = network
+        self._find_route = find_route
+        self._connecting = threading.Lock()
+        self._sessions = threading.Semaphore(_SESSIONS)
+        self._wire: socket.socket | _Tunnel | None = None
+        self._proxy: subprocess.Popen[bytes] | None = None
+        self._session: paramiko.Transport | None = None
+        self._given_up: Unreachable | None = None
+
+    def connect(self) -> None:
+        """A host that refused one login is not tried again: each try may cost the time-out."""
+        with self._connecting:
+            if self._given_up is None and not (self._session and self._session.is_active()):
+                try:
+                    self._cut()
+                    self._open(self._find_route())
+                except Unreachable as error:
+                    self._cut()
+                    self._given_up = error
+            if self._given_up:
+                raise Unreachable(str(self._given_up), self._given_up.remedy)
+
+    def execute(self, script: bytes, seconds: float, tap: Tap) -> int:
+        self.connect()
+        session, timeout = self._session, self._network.cluster.connect_timeout
+        assert session
+        with self._sessions, self._deadline(seconds, "stopped answering"):
+            # A host that froze since its last command must not cost this one's whole deadline.
+            with self._deadline(timeout, "stopped answering"):
+                channel = session.open_session(timeout=2 * timeout)
+                channel.exec_command("sh")
+            with channel:
+                channel.sendall(script)
+                tap.on_stop(lambda: self._hang_up(channel))
+                if not _drained(channel, tap):
+                    self._cut()
+                    raise Unreachable("stopped answering", _CHECK_NODE)
+                if (status := channel.recv_exit_status()) < 0:
+                    raise EOFError("no exit status")
+                return status
+
+    def tunnel(self, route: Route) -> "_Tunnel":
+        timeout = self._network.cluster.connect_timeout
+        try:
+            self.connect()
+        except Unreachable as error:
+            assert route.jump
+            raise Unreachable(f"jump host {route.jump.host}: {error}", error.remedy) from None
+        assert self._session
+        target = route.host, route.port
+        try:
+            return _Tunnel(
+                self._session.open_channel("direct-tcpip", target, ("", 0), timeout=timeout)
+            )
+        except _LOST:
+            raise Unreachable(
+                f"the jump host cannot reach port {route.port}", _CHECK_NODE
+            ) from None
+
+    def close(self) -> None:
+        self._given_up = Unreachable("the run was stopped", "Run it again.")
+        self._cut()
+
+    def _open(self, route: Route) -> None:
+        timeout = self._network.cluster.connect_timeout
+        known = self._network.known_hosts(route.known_hosts)
+        wire: Any = self._dial(route, timeout)
+        self._wire = wire
+        with self._deadline(timeout, f"no SSH answer on port {route.port}"):
+            session = paramiko.Transport(wire)
+            wire.settimeout(_IDLE_POLL_SECONDS)
+            session.banner_timeout = session.handshake_timeout = session.auth_timeout = 2 * timeout
+            _prefer(session, {kind for kind, _ in known.keys(route.known_as)})
+            session.start_client(timeout=2 * timeout)
+            key = session.get_remote_server_key()
+            if known.verify(route.known_as, key, accept_new=route.accept_new_key):
+                self._network.on_new_key(route.host, known.path)
+            self._network.credentials.log_in(session, route)
+        self._session = session
+
+    def _dial(self, route: Route, timeout: float) -> "socket.socket | _Tunnel":
+        if route.jump:
+            return self._network.jump(route.jump).tunnel(route)
+        if route.proxy_command:
+            # paramiko's ProxyCommand uses select(), which fails past 1,024 descriptors.
+            ours, theirs = socket.socketpair()
+            with theirs:
+                command = ["sh", "-c", f"exec {route.proxy_command}"]
+                self._proxy = subprocess.Popen(
+                    command, stdin=theirs.fileno(), stdout=theirs.fileno()
+                )
+            return ours
+        try:
+            wire = socket.create_connection((route.host, route.port), timeout)
+        except (OSError, UnicodeError) as error:
+            why = getattr(error, "strerror", None) or error
+            raise Unreachable(f"cannot connect to port {route.port}: {why}", _CHECK_NODE) from None
+        wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else 48 ms a command.
+        return wire
+
+    @contextmanager
+    def _deadline(self, seconds: float, problem: str) -> Iterator[None]:
+        """Only cutting the wire frees calls that wait on a frozen host; keepalives do not."""
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            self._cut()
+
+        timer = _after(seconds, expire)
+        try:
+            yield
+        except (*_LOST, Unreachable) as error:
+            if expired.is_set():
+                raise Unreachable(f"{problem} within {seconds:g} s", _CHECK_NODE) from None
+            if isinstance(error, Unreachable):
+                raise
+            raise Unreachable(f"SSH connection lost ({error or 'closed'})", _CHECK_NODE) from None
+        finally:
+            timer.cancel()
+
+    def _hang_up(self, channel: paramiko.Channel) -> None:
+        with suppress(*_LOST):
+            channel.shutdown_write()
+
+    def _cut(self) -> None:
+        wire, proxy, session = self._wire, self._proxy, self._session
+        self._wire = self._proxy = None
+        if wire:
+            with suppress(*_LOST):
+                wire.shutdown(socket.SHUT_RDWR)
+        if session:
+            session.close()
+        if proxy:
+            proxy.kill()
+            proxy.wait()
+
+
+class _Tunnel:
+    """A jump host's channel as a socket.
+
+    Data sent after the channel's close makes the jump host drop every tunnel, hence the lock.
+    """
+
+    def __init__(self, channel: paramiko.Channel) -> None:
+        self._channel = channel
+        self._lock = threading.Lock()
+        self.recv = channel.recv
+        self.settimeout = channel.settimeout
+
+    @property
+    def _closed(self) -> bool:
+        return self._channel.closed
+
+    def send(self, data: bytes) -> int:
+        with self._lock:
+            return self._channel.send(data)
+
+    def shutdown(self, _how: int) -> None:
+        self.close()
+
+    def close(self) -> None:
+        # A frozen peer never confirms the close, so wake the reader ourselves.
+        self._channel.in_buffer.close()
+        with self._lock, suppress(*_LOST):
+            self._channel.close()
+
+
+def _after(seconds: float, action: Callable[[], None]) -> threading.Timer:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer
+
+
+def _prefer(session: paramiko.Transport, known_types: set[str]) -> None:
+    """Ask first for the kind of host key that we know, and for the cheapest cipher."""
+    options = session.get_security_options()
+    options.key_types = sorted(
+        options.key_types,
+        key=lambda name: ("ssh-rsa" if name.startswith("rsa-") else name) not in known_types,
+    )
+    options.ciphers = sorted(options.ciphers, key=lambda name: "gcm" not in name)
+
+
+def _drained(channel: paramiko.Channel, tap: Tap) -> bool:
+    """Read both streams in one loop: waiting on either alone deadlocks when the other fills.
+
+    False if the command was told to stop and the host has not obeyed.
+    """
+    arrived = threading.Event()
+    channel.in_buffer.set_event(arrived)
+    channel.in_stderr_buffer.set_event(arrived)
+    while True:
+        ended = channel.eof_received or channel.closed
+        if channel.recv_ready():
+            tap.feed(tap.stdout, channel.recv(1 << 20))
+        elif channel.recv_stderr_ready():
+            tap.feed(tap.stderr, channel.recv_stderr(1 << 20))
+        elif ended:
+            return True
+        elif tap.overdue:
+            return False
+        else:
+            arrived.wait(1.0)

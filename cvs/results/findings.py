@@ -1,0 +1,108 @@
+"""What one check found: numbers, faults, gaps and the output behind them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Protocol
+
+from cvs.errors import NotMeasured
+from cvs.results import judge
+from cvs.results.model import Label, Limit, Measurement, Output, Status, Suspect, Table
+from cvs.text import printable, shorten
+
+# Every stand-in tool prints this, so its numbers stay marked whatever the cluster file says.
+SIMULATED_STAMP = "CVS-SIMULATED"
+
+_LINES_IN_MESSAGE = 16
+_LINE_LENGTH = 600
+
+
+class Evidence(Protocol):
+    def as_output(self) -> Output: ...
+
+
+@dataclass
+class Findings:
+    """A fault makes the check `failed`; a gap, which is something not measured, `error`."""
+
+    measurements: list[Measurement] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    cleared: list[str] = field(default_factory=list)
+
+    def measure(
+        self, name: str, value: float, unit: str, limit: Limit | None = None, **labels: Label
+    ) -> bool:
+        """Record a number and judge it. Returns whether it is sane and inside its limit."""
+        measurement = Measurement(name, float(value), unit, labels, limit)
+        if not math.isfinite(value):
+            self.fault(f"{judge.subject(measurement)}: {name} is {value}")
+            return False
+        self.measurements.append(measurement)
+        if breach := judge.breach(measurement):
+            self.fault(breach)
+        return breach is None
+
+    def record(
+        self, name: str, value: float, unit: str, limit: Limit | None = None, **labels: Label
+    ) -> None:
+        """Record a number whose breach, if any, the caller reports in better words."""
+        self.measurements.append(Measurement(name, float(value), unit, labels, limit))
+
+    def fault(self, message: str, suspect: Suspect | None = None) -> None:
+        """Something was measured, and is wrong."""
+        self.faults.append(message)
+        self.suspects.extend(filter(None, [suspect]))
+
+    def gap(self, message: str, suspect: Suspect | None = None) -> None:
+        """Something should have been measured, and was not."""
+        self.gaps.append(message)
+        self.suspects.extend(filter(None, [suspect]))
+
+    def remark(self, message: str) -> None:
+        """Add to the check's message without changing its status."""
+        self.remarks.append(message)
+
+    def note(self, message: str) -> None:
+        """Tell the reader of the whole run something, such as what a check cannot see."""
+        self.notes.append(message)
+
+    def table(self, title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Show a table in the report, whatever the status."""
+        self.tables.append(Table(title, list(columns), [list(map(str, row)) for row in rows]))
+
+    def attach(self, *results: Evidence) -> None:
+        """Keep commands and their output, for the report to show if the check does not pass."""
+        self.outputs.extend(result.as_output() for result in results)
+
+    def add(self, other: "Findings") -> None:
+        for part in fields(self):
+            getattr(self, part.name).extend(getattr(other, part.name))
+
+    @property
+    def status(self) -> Status:
+        return "failed" if self.faults else "error" if self.gaps else "passed"
+
+    @property
+    def simulated(self) -> bool:
+        return any(SIMULATED_STAMP in output.text for output in self.outputs)
+
+    @property
+    def message(self) -> str:
+        lines = list(dict.fromkeys(self.faults + self.gaps + self.remarks))
+        shown = [shorten(line, _LINE_LENGTH) for line in lines[:_LINES_IN_MESSAGE]]
+        if len(lines) > len(shown):
+            shown.append(f"and {len(lines) - len(shown)} more")
+        return printable("\n".join(shown))
+
+    def assert_passed(self) -> None:
+        __tracebackhide__ = True
+        if self.faults:
+            raise AssertionError(self.message)
+        if self.gaps:
+            raise NotMeasured(self.message)

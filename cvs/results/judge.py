@@ -1,0 +1,43 @@
+"""The one place where a number meets its limit."""
+
+from cvs.results import units
+from cvs.results.model import Limit, Measurement
+
+# The labels that say what a number is about, in the order that a message names them.
+_SUBJECT_LABELS = ("node", "device", "nodes", "collective")
+
+
+def breach(measurement: Measurement) -> str | None:
+    """Say how the measurement breaks its limit, if it does."""
+    limit, value = measurement.limit, measurement.value
+    if limit is not None and limit.min is not None and value < limit.min:
+        side, bound = "below", limit.min
+    elif limit is not None and limit.max is not None and value > limit.max:
+        side, bound = "above", limit.max
+    else:
+        return None
+    shown = units.quantity(value, measurement.unit, unlike=bound)
+    allowed = units.quantity(bound, measurement.unit, unlike=value, digits=4)
+    return f"{subject(measurement)}: {shown}, {side} the limit of {allowed}"
+
+
+def subject(measurement: Measurement) -> str:
+    labels = measurement.labels
+    words = [str(labels[key]) for key in _SUBJECT_LABELS if key in labels]
+    if not measurement.unit or not words:
+        words.append(measurement.name.replace("_", " "))
+    if "size" in labels:
+        words.append(f"at {units.size(int(labels['size']))}")
+    return " ".join(words)
+
+
+def describe(limit: Limit | None, unit: str) -> str:
+    if limit is None:
+        return "no limit set"
+    bounds = (("at least", limit.min), ("at most", limit.max))
+    words = [
+        f"{word} {units.quantity(bound, unit, digits=4)}"
+        for word, bound in bounds
+        if bound is not None
+    ]
+    return f"{' and '.join(words)} ({limit.source})"

@@ -1,0 +1,72 @@
+"""results.json on disk."""
+
+import errno
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cvs.errors import InputError
+from cvs.results.model import FORMAT_VERSION, Check, Run
+from cvs.results.verdict import conclude
+
+FILE_NAME = "results.json"
+SCHEMA_FILE = Path(__file__).with_name("results.schema.json")
+LARGEST_FILE = 1 << 30
+
+_TAIL = b"\n]}\n"
+
+
+def save(run: Run, folder: Path) -> None:
+    draft = folder / f".{FILE_NAME}.new"
+    try:
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(run), indent=1) + b"\n")
+        draft.replace(folder / FILE_NAME)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: Path) -> Run:
+    """Read a results.json, or the one in a folder."""
+    file = path / FILE_NAME if path.is_dir() else path
+    try:
+        if file.stat().st_size > LARGEST_FILE:
+            raise InputError(f"{file}: larger than the limit of 1 GiB")
+        run = msgspec.json.decode(file.read_text(encoding="utf-8-sig"), type=Run)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{file}: not a results file of cvs: {error}") from None
+    if run.schema > FORMAT_VERSION:
+        raise InputError(f"{file}: format {run.schema} needs a newer cvs")
+    return run if run.finished else conclude(run)
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema that SCHEMA_FILE holds."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Run)}
+
+
+class Journal:
+    """Keeps results.json valid after every check, so that a killed run loses none."""
+
+    def __init__(self, run: Run, folder: Path) -> None:
+        head = msgspec.json.encode(msgspec.structs.replace(run, checks=[])).removesuffix(b"]}")
+        self._file = folder / FILE_NAME
+        self._file.write_bytes(head + _TAIL)
+        self._end = len(head)
+        self._separator = b"\n"
+
+    def append(self, check: Check) -> None:
+        entry = self._separator + msgspec.json.encode(check)
+        with self._file.open("r+b", buffering=0) as file:
+            try:
+                if os.pwrite(file.fileno(), entry + _TAIL, self._end) < len(entry + _TAIL):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._file))
+            except OSError:  # A full disk must not leave half an entry in place of the tail.
+                file.truncate(self._end + len(_TAIL))
+                os.pwrite(file.fileno(), _TAIL, self._end)
+                raise
+        self._end += len(entry)
+        self._separator = b",\n"

@@ -1,0 +1,47 @@
+"""Wording shared by messages, the terminal and the report."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# Control characters other than tab and newline, direction overrides and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def printable(text: str) -> str:
+    """Text that can steer neither a terminal nor a page."""
+    return _UNSAFE.sub("\ufffd", without_colour(text).replace("\r\n", "\n"))
+
+
+def shorten(text: str, most: int) -> str:
+    """Keep both ends: a tool states its settings first and its trouble last."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]} [... {len(text) - most} characters ...] {text[-(most // 2) :]}"
+
+
+def fold(nodes: Iterable[str]) -> str:
+    """node01, node02, node03 as node[01-03]."""
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet  # Too slow for `cvs --help`.
+
+    return str(NodeSet.fromlist(list(nodes), resolver=RESOLVER_NOGROUP))
+
+
+def natural(name: str) -> list[int | str]:
+    """A sort key that puts mlx5_2 before mlx5_10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    choices = sorted(known)
+    close = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"use one of: {', '.join(choices)}"
