@@ -1,0 +1,1 @@
+"""GPU collectives: what to run on which nodes, and what its output proves."""

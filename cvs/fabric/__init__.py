@@ -1,0 +1,1 @@
+"""Flows between NICs: scheduling them, and locating the part that slows them."""

@@ -1,0 +1,91 @@
+"""The cluster under test: its inputs, its connections and what is known of it so far."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from cvs.config import Cluster, Config, Platform
+from cvs.config.platform import GENERIC, detect, profiles
+from cvs.host import backend, inventory
+from cvs.host.backend import Backend
+from cvs.host.inventory import Inventory
+from cvs.host.sharing import Shared
+from cvs.remote import Fleet, Result
+from cvs.text import plural
+
+progress = logging.getLogger("cvs.progress")
+
+# With two others, a node's own fault can be told from a partner's.
+_SMALLEST_COMPANY = 3
+
+
+class Testbed:
+    __test__ = False  # Not a class of tests, whatever its name suggests to a collector.
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        config: Config,
+        shared: Path | None = None,
+        fleet: Fleet | None = None,
+    ) -> None:
+        self.cluster = cluster
+        self.config = config
+        self.fleet = fleet or Fleet(cluster)
+        self.shared = Shared(cluster.nodes, shared)
+
+    def facts(
+        self, name: str, nodes: Sequence[str], probes: Mapping[str, str]
+    ) -> dict[str, dict[str, Result]]:
+        """The probes' results by node. In a run each node is asked once for each `name`."""
+
+        def gather(lacking: list[str]) -> dict[str, dict[str, Result]]:
+            progress.info("Reading the %s of %s", name, plural(len(lacking), "node"))
+            return self.fleet.probe(lacking, probes)
+
+        return self.shared.each(f"facts: {name}", nodes, gather)
+
+    def inventory(self, nodes: Sequence[str]) -> dict[str, Inventory]:
+        def read(lacking: list[str]) -> dict[str, Inventory]:
+            facts = self.facts("inventory", lacking, inventory.PROBES)
+            return {node: inventory.from_probes(node, facts[node]) for node in lacking}
+
+        return self.shared.each("inventory", nodes, read)
+
+    def platform(self, nodes: Sequence[str]) -> Platform:
+        """The declared platform, else that of the GPUs which most of these nodes have."""
+        if self.cluster.platform:
+            return profiles()[self.cluster.platform]
+        found = Counter(detect(facts.pci_ids).name for facts in self.inventory(nodes).values())
+        known = (name for name, _ in found.most_common() if name != GENERIC)
+        return profiles()[next(known, GENERIC)]
+
+    def backends(self, nodes: Sequence[str]) -> dict[str, Backend]:
+        count = self._nic_count(nodes)
+        facts = self.inventory(nodes)
+        if any(backend.needs_peers(self.cluster.nodes[n], facts[n], count) for n in nodes):
+            company = self.with_company(nodes)
+            facts, count = self.inventory(company), self._nic_count(company)
+        peers = backend.Consensus(facts)
+        return {n: backend.identify(self.cluster.nodes[n], facts[n], count, peers) for n in nodes}
+
+    def with_company(self, nodes: Sequence[str], size: int = _SMALLEST_COMPANY) -> list[str]:
+        """These nodes and as few others as it takes for `size` of them to answer, in file order."""
+        chosen = set(nodes)
+        others = (node for node in self.cluster.nodes if node not in chosen)
+        while True:
+            ordered = [node for node in self.cluster.nodes if node in chosen]
+            lacking = size - sum(facts.reached for facts in self.inventory(ordered).values())
+            # In a cluster that is mostly down, each turn asks more nodes than the last.
+            more = list(islice(others, max(lacking, len(chosen) - size))) if lacking > 0 else []
+            if not more:
+                return ordered
+            chosen.update(more)
+
+    def close(self) -> None:
+        self.fleet.close()
+
+    def _nic_count(self, nodes: Sequence[str]) -> int | None:
+        return self.config.rdma.nic_count or self.platform(nodes).backend_nics

@@ -1,0 +1,81 @@
+"""What a check can ask for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from cvs.host import Testbed
+from cvs.host.backend import Backend
+from cvs.plugin import selection
+from cvs.plugin.options import INPUTS
+from cvs.report.logs import RawLogs
+from cvs.results import Findings
+
+FINDINGS = pytest.StashKey[Findings]()
+TESTBED = pytest.StashKey[Testbed]()
+_SELECTED = pytest.StashKey[dict[object, list[str]]]()
+
+
+@pytest.fixture(scope="session")
+def testbed(pytestconfig: pytest.Config) -> Iterator[Testbed]:
+    """The cluster, the config and the connections to the nodes."""
+    inputs = pytestconfig.stash[INPUTS]
+    shared = getattr(pytestconfig, "workerinput", {}).get("cvs_shared")
+    bed = pytestconfig.stash[TESTBED] = Testbed(
+        inputs.cluster, inputs.config, shared and Path(shared)
+    )
+    if out := pytestconfig.option.cvs_out:
+        bed.fleet.on_result = RawLogs(out).write
+    yield bed
+    bed.close()
+
+
+@pytest.fixture
+def check(request: pytest.FixtureRequest) -> Findings:
+    """What this check has found. A fault or a gap in it counts even if nothing asserts it."""
+    return request.node.stash.setdefault(FINDINGS, Findings())  # type: ignore[no-any-return]
+
+
+@pytest.fixture(scope="session")
+def backends(request: pytest.FixtureRequest, testbed: Testbed) -> dict[str, Backend]:
+    """The backend NICs of every selected node."""
+    return testbed.backends(selected(request.session, "backends"))
+
+
+@pytest.fixture
+def measured(request: pytest.FixtureRequest, testbed: Testbed) -> Callable[..., Any]:
+    """measured(gather, *arguments) is gather(testbed, nodes, *arguments), called once a run.
+
+    The nodes are all those for which this check, with its other parameters, is selected.
+    """
+    nodes = selected(request.session, _siblings(request.node))
+
+    def once(gather: Callable[..., Any], *arguments: object) -> Any:
+        name = f"{gather.__module__}.{gather.__qualname__}{arguments!r} on {' '.join(nodes)}"
+        return testbed.shared.once(name, lambda: gather(testbed, nodes, *arguments))
+
+    return once
+
+
+def selected(session: pytest.Session, key: object) -> list[str]:
+    """The nodes of the selected checks that use a fixture, or that differ in their node alone."""
+    if _SELECTED not in session.stash:
+        wanted: dict[object, dict[str, None]] = defaultdict(dict)
+        for item in selection.checks(session):
+            nodes = dict.fromkeys(selection.nodes_of(item))
+            for each in (_siblings(item), *getattr(item, "fixturenames", ())):
+                wanted[each].update(nodes)
+        order = session.config.stash[INPUTS].cluster.nodes
+        session.stash[_SELECTED] = {
+            each: [node for node in order if node in nodes] for each, nodes in wanted.items()
+        }
+    return session.stash[_SELECTED][key]
+
+
+def _siblings(item: pytest.Item) -> tuple[object, ...]:
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    others = (repr(value) for name, value in parameters.items() if name != "node")
+    return (item.path, getattr(item, "originalname", item.name), *others)

@@ -1,0 +1,64 @@
+"""Running pytest on the shipped checks from any folder, as `cvs run`, `plan` and `list` do."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from cvs import bundled
+from cvs.plugin import selection
+from cvs.plugin.options import INPUTS
+
+CACHE_FOLDER = ".cvs_cache"
+
+
+@dataclass(frozen=True)
+class Collected:
+    name: str
+    function: str
+    family: str
+    claim: str
+    file: Path
+    nodes: list[str]
+    plan: Callable[..., Iterable[str]] | None
+
+
+def run(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
+    """Nothing in the user's folder is read, and the ids are those of a checkout."""
+    root = str(bundled.ROOT)
+    fixed = ["-p", "cvs.plugin", "-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}"]
+    fixed += ["--import-mode=importlib", "--strict-markers"]
+    fixed += ["-o", f"python_files=*{selection.CHECK_SUFFIX}"]
+    fixed += ["-o", f"cache_dir={Path(CACHE_FOLDER).absolute()}"]
+    fixed += ["-o", "console_output_style=classic"]
+    fixed += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # We are imported before pytest.
+    return int(pytest.main([*fixed, *arguments], list(plugins)))
+
+
+def collect(arguments: Sequence[str]) -> tuple[int, list[Collected]]:
+    """The checks that `run` would run, and pytest's exit status. No node is contacted."""
+    found: list[Collected] = []
+
+    class Listener:
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_collection_finish(self, session: pytest.Session) -> None:
+            found.extend(map(_collected, selection.checks(session)))
+            session.items.clear()  # Or pytest would list them too.
+
+    status = run(["--collect-only", "-qq", *arguments], [Listener()])
+    return 0 if found and status == pytest.ExitCode.NO_TESTS_COLLECTED else status, found
+
+
+def _collected(item: pytest.Item) -> Collected:
+    assert isinstance(item, pytest.Function)
+    return Collected(
+        name=item.name,
+        function=item.originalname,
+        family=selection.family_of(item),
+        claim=selection.claim_of(item),
+        file=item.path,
+        nodes=selection.nodes_of(item) if INPUTS in item.config.stash else [],
+        plan=getattr(item.module, "plan", None),
+    )

@@ -1,0 +1,52 @@
+"""Options, markers and the input files."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from cvs.config import Cluster, Config, load_cluster, load_config
+from cvs.config.families import FAMILIES, by_any_name
+from cvs.errors import InputError
+
+
+@dataclass(frozen=True)
+class Inputs:
+    cluster: Cluster
+    config: Config
+
+
+INPUTS = pytest.StashKey[Inputs]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("cvs", "cluster validation")
+    group.addoption(
+        "--cluster_file",
+        default=os.environ.get("CLUSTER_FILE"),
+        help="the nodes and how to reach them (default: $CLUSTER_FILE)",
+    )
+    group.addoption("--config_file", help="settings and limits")
+    group.addoption(
+        "--cvs-out",
+        type=Path,
+        metavar="DIR",
+        help="write report.html, results.json, junit.xml and logs here",
+    )
+    group.addoption("--cvs-rerun", help="the command that the summary offers for a rerun")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    for alias, family in by_any_name().items():
+        config.addinivalue_line("markers", f"{alias}: {FAMILIES[family].asks}")
+    config.addinivalue_line(
+        "markers", "cases(name, make): one check for each case in make(cluster, config)"
+    )
+    if config.option.cluster_file and not config.option.help:
+        try:
+            cluster = load_cluster(config.option.cluster_file)
+            config.stash[INPUTS] = Inputs(cluster, load_config(config.option.config_file, cluster))
+        except InputError as error:
+            raise pytest.UsageError(str(error)) from None

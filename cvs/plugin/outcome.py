@@ -1,0 +1,106 @@
+"""From what a test did to one of the four statuses. This runs where the test does."""
+
+from collections.abc import Generator
+from typing import Any
+
+import msgspec
+import pytest
+
+from cvs.errors import CvsError, NotApplicable
+from cvs.plugin import selection
+from cvs.plugin.fixtures import FINDINGS, TESTBED
+from cvs.plugin.options import INPUTS
+from cvs.results import Check, Findings, Status, verdict
+from cvs.text import printable, shorten
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    yield
+    if FINDINGS in item.stash:
+        item.stash[FINDINGS].assert_passed()
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if selection.is_check(item.path) and (call.when == "call" or not report.passed):
+        error = call.excinfo.value if call.excinfo else None
+        check = _check(item, report, error)
+        _reword(item, report, check, error)
+        # Plain data, as xdist must carry it to the controller.
+        extra: dict[str, Any] = {"cvs_check": _as_text(msgspec.to_builtins(check))}
+        if testbed := item.config.stash.get(TESTBED, None):
+            met = testbed.fleet.new_host_keys
+            extra["cvs_new_keys"] = {file: sorted(met.pop(file)) for file in list(met)}
+        vars(report).update(extra)
+    return report
+
+
+def _as_text(data: Any) -> Any:
+    """Whatever a check recorded, no string of it can steer a terminal or break a file."""
+    if isinstance(data, dict):
+        return {key: _as_text(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_as_text(value) for value in data]
+    return printable(data) if isinstance(data, str) else data
+
+
+def _check(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> Check:
+    findings = item.stash.get(FINDINGS, Findings())
+    status, message = _status(findings, report, error)
+    waiver = item.config.stash[INPUTS].config.waiver(item.name)
+    bad = status in ("failed", "error")
+    return Check(
+        id=item.nodeid,
+        family=selection.family_of(item),
+        nodes=selection.nodes_of(item),
+        status="skipped" if bad and waiver else status,
+        message=printable(f"waived ({waiver}): {message}" if bad and waiver else message),
+        measurements=findings.measurements,
+        claim=selection.claim_of(item),
+        suspects=findings.suspects,
+        outputs=list(dict.fromkeys(findings.outputs)) if bad else [],
+        tables=findings.tables,
+        cleared=findings.cleared,
+        notes=list(dict.fromkeys(findings.notes)),
+        waiver=waiver if bad else None,
+        simulated=findings.simulated,
+        finished=verdict.now(),
+        seconds=round(report.duration, 3),
+    )
+
+
+def _status(
+    findings: Findings, report: pytest.TestReport, error: BaseException | None
+) -> tuple[Status, str]:
+    said = shorten(str(error), 12_000)
+    if error is None:
+        return ("passed", findings.message) if report.passed else ("error", report.longreprtext)
+    if isinstance(error, NotApplicable | pytest.skip.Exception):
+        return (
+            ("skipped", said)
+            if findings.status == "passed"
+            else (findings.status, findings.message)
+        )
+    # In the set-up of a check nothing has been measured yet, whatever the exception.
+    if isinstance(error, AssertionError | pytest.fail.Exception) and report.when == "call":
+        return "failed", said
+    return "error", said if isinstance(error, CvsError) else f"{type(error).__name__}: {said}"
+
+
+def _reword(
+    item: pytest.Item, report: pytest.TestReport, check: Check, error: BaseException | None
+) -> None:
+    """Make pytest agree, and keep tracebacks for defects: a slow link is not one."""
+    if check.status == "skipped":
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, check.message)
+    elif check.bad:
+        report.outcome = "failed"
+        vars(report).pop("wasxfail", None)
+        if isinstance(error, CvsError | AssertionError | pytest.skip.Exception):
+            prefix = "not measured: " if check.status == "error" else ""
+            report.longrepr = prefix + check.message

@@ -1,0 +1,35 @@
+"""Is every backend link present, active and at speed?"""
+
+import pytest
+
+from cvs.host import links
+from cvs.results import judge
+from cvs.tools import rdma_link
+
+pytestmark = pytest.mark.rdma
+
+
+def test_links_active(node, backends, check):
+    """Every expected backend NIC is listed by `rdma link`, ACTIVE and LINK_UP."""
+    check.add(links.states(backends[node]))
+    check.assert_passed()
+
+
+def test_link_speed(node, backends, speed_limit, check):
+    """Every backend link runs at the expected speed."""
+    check.add(links.speeds(backends[node], speed_limit))
+    check.assert_passed()
+
+
+@pytest.fixture(scope="module")
+def speed_limit(testbed, backends):
+    return links.speed_limit(testbed.config, testbed.platform(list(backends)), backends.values())
+
+
+def plan(cluster, config, platform):
+    declared = next(iter(cluster.nodes.values())).backend_nics
+    count = config.rdma.nic_count or platform.backend_nics or "as on the other nodes"
+    yield f"backend NICs: {', '.join(declared) or count}"
+    limit = links.speed_limit(config, platform, [])
+    yield f"link speed: {judge.describe(limit, 'Gb/s') if limit else 'that of most links'}"
+    yield f"on each node: {rdma_link.COMMAND}"
