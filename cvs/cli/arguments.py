@@ -1,0 +1,95 @@
+"""Arguments that several commands share."""
+
+import argparse
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from cvs import bundled
+from cvs.config.families import FAMILIES, by_any_name
+from cvs.errors import InputError
+from cvs.text import suggest
+
+RUNS_FOLDER = Path("cvs-results")
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cluster_file",
+        metavar="F",
+        default=os.environ.get("CLUSTER_FILE"),
+        help="the nodes and how to reach them (default: $CLUSTER_FILE)",
+    )
+    parser.add_argument("--config_file", metavar="F", help="settings and limits")
+
+
+def add_families(parser: argparse.ArgumentParser) -> None:
+    """Families come out of the words left for pytest: argparse would take -k's value for one."""
+    parser.usage = f"{parser.prog} [FAMILY...] [options] [pytest arguments]"
+    parser.epilog = "families:\n" + "\n".join(
+        f"  {name:10} {f.asks}" for name, f in FAMILIES.items()
+    )
+    parser.set_defaults(rest=[])
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help=f"for the results (default: a new folder in {RUNS_FOLDER})",
+    )
+
+
+def cluster_file(options: argparse.Namespace) -> str:
+    if not options.cluster_file:
+        example = bundled.EXAMPLES / "cluster_file" / "cluster.json"
+        raise InputError(f"give --cluster_file F, or set $CLUSTER_FILE; start from {example}")
+    return str(options.cluster_file)
+
+
+def input_options(options: argparse.Namespace) -> list[str]:
+    config = [f"--config_file={options.config_file}"] if options.config_file else []
+    return [f"--cluster_file={cluster_file(options)}", *config]
+
+
+def selection(words: list[str]) -> list[str]:
+    """pytest's arguments for these words: families become their folders, and none means all."""
+    known, paths, rest = by_any_name(), [], []
+    for at, word in enumerate(words):
+        is_value = at > 0 and words[at - 1] in ("-k", "-m")
+        if word.lower() in known and not is_value:
+            paths.append(str(bundled.CHECKS / known[word.lower()]))
+        elif (
+            word.startswith("-")
+            or (at > 0 and words[at - 1].startswith("-") and not _is_checks(word))
+            or is_value
+        ):
+            rest.append(word)
+        elif _is_checks(word) or Path(word).is_dir():
+            paths.append(
+                word if Path(word.partition("::")[0]).exists() else str(bundled.ROOT / word)
+            )
+        else:
+            raise InputError(f"no family {word!r}; {suggest(word, known)}")
+    return [*dict.fromkeys(paths or [str(bundled.CHECKS)]), *rest]
+
+
+def out_folder(options: argparse.Namespace) -> Path:
+    if options.out:
+        return Path(options.out)
+    try:
+        RUNS_FOLDER.mkdir(exist_ok=True)
+        folder = RUNS_FOLDER / time.strftime("%Y%m%d-%H%M%S")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            return Path(tempfile.mkdtemp(prefix=f"{folder.name}-", dir=RUNS_FOLDER))
+    except OSError as error:
+        raise InputError(f"{RUNS_FOLDER}: {error.strerror}; choose a folder with --out") from None
+    return folder
+
+
+def _is_checks(word: str) -> bool:
+    return word.partition("::")[0].endswith("_cvs.py")

@@ -1,0 +1,1 @@
+"""Clusters on one machine, for trying and testing cvs."""

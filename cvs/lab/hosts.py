@@ -1,0 +1,122 @@
+"""The lab's hosts: each has its name, its processes and its SSH server to itself."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import asyncssh
+
+from cvs.errors import LabError
+from cvs.lab import network, simulation
+from cvs.lab.spec import FOLDER, Lab, interface
+
+OUR_PROGRAMS = sysconfig.get_path("scripts")  # python3, cvs, and mpirun from the mpi extra.
+
+_BIN = FOLDER / "bin"
+# The shell stays as the host's first process, to reap its orphans.
+_BOOT = """set -e
+echo {node} >/proc/sys/kernel/hostname
+mount -t tmpfs shm /dev/shm
+{mounts}
+{python} -m cvs.lab.sshd &
+wait $!
+"""
+
+
+def start(lab: Lab) -> Path:
+    """Start every host, and return the cluster file once they all listen."""
+    _write_keys(lab)
+    _write_names(lab)
+    _write_programs({"lab-ssh": "cvs.lab.ssh"} | simulation.programs(lab))
+    servers = {node: _boot(lab, node) for node in lab.nodes}
+    for node, server in servers.items():
+        assert server.stdout
+        if not server.stdout.readline():
+            raise LabError(f"{node} did not start: {(FOLDER / node / 'boot.log').read_text()}")
+    cluster_file = FOLDER / "cluster.json"
+    cluster_file.write_text(json.dumps(_cluster(lab), indent=2) + "\n")
+    return cluster_file
+
+
+def _cluster(lab: Lab) -> dict[str, Any]:
+    nodes = {node: {"vpc_ip": lab.address(node)} for node in lab.nodes}
+    for node in nodes if lab.leaf_count > 1 else ():
+        nodes[node]["leaf"] = lab.leaf_of(node)
+    cluster = {
+        "name": "lab",
+        "username": "root",
+        "priv_key_file": str(FOLDER / "user_key"),
+        "known_hosts": str(FOLDER / "known_hosts"),
+        "ssh_config": "none",
+        "node_dict": nodes,
+    }
+    if lab.simulate:
+        return cluster | {"platform": lab.simulate, "simulated": True}
+    return cluster | {"platform": "generic", "backend_interfaces": list(map(interface, lab.rails))}
+
+
+def _boot(lab: Lab, node: str) -> subprocess.Popen[bytes]:
+    home = FOLDER / node
+    (home / "tmp").mkdir(parents=True)
+    mounts = (
+        shlex.join(["mount", "--bind", str(ours), over])
+        for over, ours in simulation.mounts(lab, node).items()
+    )
+    script = _BOOT.format(node=node, mounts="\n".join(mounts), python=shlex.quote(sys.executable))
+    environment = {
+        "PATH": f"{_BIN}:{OUR_PROGRAMS}:{os.environ['PATH']}",
+        "HOME": str(home),
+        "TMPDIR": str(home / "tmp"),
+        "USER": "root",
+        "LANG": "C.UTF-8",
+        "OMPI_MCA_plm_rsh_agent": "lab-ssh",
+        "PRTE_MCA_plm_ssh_agent": "lab-ssh",
+    }
+    environment |= {
+        name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ
+    }
+    isolate = ["ip", "netns", "exec", node, "unshare", "-uip", "--fork", "--mount-proc"]
+    with (home / "boot.log").open("wb") as log:
+        return subprocess.Popen(
+            [*isolate, "sh", "-c", script],
+            env=environment,
+            cwd=home,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def _write_keys(lab: Lab) -> None:
+    for name in ("host_key", "user_key"):
+        key = asyncssh.generate_private_key("ssh-ed25519")
+        (FOLDER / name).touch(0o600)
+        key.write_private_key(FOLDER / name)
+        key.write_public_key(FOLDER / f"{name}.pub")
+    names = ",".join(f"{node},{lab.address(node)}" for node in lab.nodes)
+    (FOLDER / "known_hosts").write_text(f"{names} {(FOLDER / 'host_key.pub').read_text()}")
+
+
+def _write_names(lab: Lab) -> None:
+    lines = [
+        f"127.0.0.1 localhost {os.uname().nodename}",
+        *(f"{lab.address(node)} {node}" for node in lab.nodes),
+    ]
+    (FOLDER / "hosts").write_text("\n".join(lines) + "\n")
+    network.call(["mount", "--bind", str(FOLDER / "hosts"), "/etc/hosts"])
+
+
+def _write_programs(modules: Mapping[str, str]) -> None:
+    """Each program runs a module of ours, with its own name as the first argument."""
+    _BIN.mkdir()
+    for name, module in modules.items():
+        start = shlex.join([sys.executable, "-Wignore", "-m", module, name])
+        (_BIN / name).write_text(f'#!/bin/sh\nexec {start} "$@"\n')
+        (_BIN / name).chmod(0o755)

@@ -1,0 +1,46 @@
+"""The lab's first process: builds the lab, runs the user's command, and ends with it."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import msgspec
+
+from cvs.errors import LabError
+from cvs.lab import hosts, network
+from cvs.lab.spec import FOLDER, Lab
+
+_COULD_NOT_BUILD = 3
+_NOT_FOUND = 127
+
+
+def main(written: str, command: list[str]) -> int:
+    lab = msgspec.json.decode(written, type=Lab)
+    try:
+        network.call(["mount", "-t", "tmpfs", "lab", "/run"])
+        FOLDER.mkdir()
+        (FOLDER / "lab.json").write_text(written)
+        network.build(lab)
+        cluster_file = hosts.start(lab)
+    except LabError as error:
+        print(f"cvs lab: {error}", file=sys.stderr)
+        return _COULD_NOT_BUILD
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the command to handle.
+    path = f"{os.environ['PATH']}:{hosts.OUR_PROGRAMS}"
+    try:
+        child = subprocess.Popen(
+            command, env=os.environ | {"CLUSTER_FILE": str(cluster_file), "PATH": path}
+        )
+    except OSError as error:
+        print(f"cvs lab: {command[0]}: {error.strerror}", file=sys.stderr)
+        return _NOT_FOUND
+    while True:  # As process 1 we inherit every orphan.
+        pid, status = os.wait()
+        if pid == child.pid:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

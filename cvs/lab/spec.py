@@ -1,0 +1,104 @@
+"""What a lab consists of: its hosts, their addresses, and the faults planted in it."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from cvs.errors import InputError
+from cvs.lab.hardware import Hardware, simulated
+from cvs.text import fold, suggest
+
+FOLDER = Path("/run/cvs-lab")  # In memory, and seen only inside the lab.
+MOST_NODES = 64
+SLOW_SHARE = 0.25
+CONTROLLER_ADDRESS = "198.18.0.254"  # 198.18.0.0/15 is set aside for benchmarks.
+
+FAULTS = {
+    "slow": "a link at a quarter of its rate",
+    "slow-send": "the same, for what the node sends",
+    "slow-receive": "the same, for what the node receives",
+    "dead": "a link without carrier",
+    "blackhole": "a link that has carrier and delivers nothing",
+    "loss": "a link that drops one packet in five (needs nftables)",
+    "uplink": "a leaf whose uplinks have half of their capacity",
+}
+
+
+class Fault(msgspec.Struct, frozen=True):
+    kind: str
+    where: str
+    """A node or, for an uplink, a leaf."""
+    rail: int | None = None
+    """None is every rail."""
+
+
+class Lab(msgspec.Struct, frozen=True, kw_only=True):
+    node_count: int = 4
+    leaf_count: int = 1
+    simulate: str | None = None
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def nodes(self) -> list[str]:
+        return [f"node{number:02}" for number in range(1, self.node_count + 1)]
+
+    @property
+    def hardware(self) -> Hardware | None:
+        return simulated(self.simulate) if self.simulate else None
+
+    @property
+    def rails(self) -> range:
+        return range(hardware.rails if (hardware := self.hardware) else 2)
+
+    @property
+    def megabits(self) -> int:
+        """Each link's rate, low enough for two cores to fill them all at once."""
+        return min(200, 1600 // (self.node_count * len(self.rails)) or 1)
+
+    @property
+    def leaves(self) -> list[str]:
+        return [f"leaf{number}" for number in range(1, self.leaf_count + 1)]
+
+    def leaf_of(self, node: str) -> str:
+        return self.leaves[self.nodes.index(node) * self.leaf_count // self.node_count]
+
+    def address(self, node: str, rail: int | None = None) -> str:
+        network = "198.18.0" if rail is None else f"198.19.{rail}"
+        return f"{network}.{self.nodes.index(node) + 1}"
+
+    def device(self, rail: int) -> str:
+        """What results call the NIC of a rail."""
+        return f"{hardware.rdma_device}{rail}" if (hardware := self.hardware) else interface(rail)
+
+    def planted(self, where: str, rail: int) -> set[str]:
+        return {f.kind for f in self.faults if f.where == where and f.rail in (None, rail)}
+
+    def with_faults(self, written: list[str]) -> "Lab":
+        """Faults as the command line has them: KIND:NODE[:NIC] or uplink:LEAF."""
+        return msgspec.structs.replace(self, faults=tuple(map(self._fault, written)))
+
+    def _fault(self, written: str) -> Fault:
+        kind, where, nic = (*re.split("[:/]", written.lower(), maxsplit=2), "", "")[:3]
+        places = self.leaves if kind == "uplink" else self.nodes
+        rails = {name: r for r in self.rails for name in (interface(r), self.device(r))}
+        if kind not in FAULTS:
+            problem = f"no such kind; {suggest(kind, FAULTS)}"
+        elif kind == "uplink" and self.leaf_count < 2:
+            problem = "a lab with one leaf has no uplink; add --leaves 3"
+        elif where not in places:
+            problem = f"say where, as in {kind}:{places[-1]}; the lab has {fold(places)}"
+        elif nic and nic not in rails:
+            problem = f"no such NIC; the lab has {fold(rails)}"
+        else:
+            return Fault(kind, where, rails.get(nic))
+        raise InputError(f"--fault {written}: {problem}")
+
+
+def interface(rail: int) -> str:
+    return f"rail{rail}"
+
+
+def running() -> Lab:
+    """The lab that this process is inside."""
+    return msgspec.json.decode((FOLDER / "lab.json").read_bytes(), type=Lab)

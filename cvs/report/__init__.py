@@ -1,0 +1,3 @@
+"""A run as people see it: on a terminal and as one HTML page."""
+
+REPORT_FILE = "report.html"

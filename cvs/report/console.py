@@ -1,0 +1,100 @@
+"""A run on the terminal. Text from nodes is only ever printed as rich Text, never as markup."""
+
+from types import TracebackType
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from cvs.results import Check, Run, verdict
+from cvs.text import fold, plural, printable
+
+SIMULATED = "SIMULATED: stand-ins fed these results, which say nothing about real hardware."
+
+_COLOURS = {"passed": "green", "failed": "red", "error": "yellow", "skipped": "dim"}
+_COLOURS |= {"pass": "green", "fail": "red", "incomplete": "yellow"}
+_MOST_SUSPECTS = 10
+_MOST_FAILURES = 5
+
+
+class Progress:
+    """A live bar on a terminal, with what did not pass above it; elsewhere a line an event."""
+
+    def __init__(self, console: Console, simulated: bool) -> None:
+        self._console = console
+        self._live = console.is_interactive
+        self._done = 0
+        self._bar = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.BarColumn(20),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._bar.add_task("Starting", total=None)
+        if simulated:
+            console.print(Text(SIMULATED, "bold magenta"))
+
+    def __enter__(self) -> "Progress":
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def step(self, text: str) -> None:
+        if self._live:
+            self._bar.update(self._task, description=printable(text))
+        else:
+            self._console.print(Text(printable(text)))
+
+    def finished(self, check: Check, total: int) -> None:
+        self._done += 1
+        self._bar.update(self._task, completed=self._done, total=total)
+        if self._live and not check.bad:
+            return
+        line = Text.assemble((f"{check.status.upper():8}", _COLOURS[check.status]), check.name)
+        if check.status != "passed":
+            line.append("".join(f"\n{'':10}{part}" for part in check.message.splitlines()))
+        self._console.print(line if self._live else Text(f"[{self._done}/{total}] ") + line)
+
+
+def summarise(console: Console, run: Run, report: str | None, rerun: str | None) -> None:
+    def say(label: str, text: str, style: str = "") -> None:
+        console.print(Text.assemble((f"{label:10}", "bold"), (printable(text), style)))
+
+    console.print()
+    stamp = " (SIMULATED)" if run.simulated else ""
+    counts = verdict.tally(run.checks) + (f", {len(run.not_run)} not run" if run.not_run else "")
+    say("Verdict", f"{run.verdict.upper()}{stamp}: {counts}", f"bold {_COLOURS[run.verdict]}")
+    for suspect in run.suspects[:_MOST_SUSPECTS]:
+        say("Suspect", ": ".join(filter(None, (suspect.part, suspect.symptom))), "red")
+        say("", f"Cause: {suspect.cause}. {suspect.remedy}")
+    if len(run.suspects) > _MOST_SUSPECTS:
+        say("", f"and {len(run.suspects) - _MOST_SUSPECTS} more suspects")
+    unexplained = [check for check in run.checks if check.bad and not check.suspects]
+    for check in unexplained[:_MOST_FAILURES]:
+        say(check.status.capitalize(), check.message.partition("\n")[0])
+    if len(unexplained) > _MOST_FAILURES:
+        say("", f"and {plural(len(unexplained) - _MOST_FAILURES, 'more check')}")
+    skipped = dict.fromkeys(
+        c.message.partition("\n")[0] for c in run.checks if c.status == "skipped"
+    )
+    for reason in list(skipped)[:_MOST_FAILURES]:
+        say("Skipped", reason)
+    for note in run.notes:
+        say("Note", note)
+    if run.good_nodes:
+        say("Good", fold(run.good_nodes))
+    if report:
+        say("Report", report)
+    if rerun and any(check.bad for check in run.checks):
+        say("Rerun", rerun)

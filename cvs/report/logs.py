@@ -1,0 +1,32 @@
+"""Every command and its whole output, in one file a node."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from cvs.remote import Result
+from cvs.results import verdict
+from cvs.text import printable, shorten
+
+_MOST_OF_A_STREAM = 4 << 20
+_SUFFIX = ".cvs.log"
+
+
+class RawLogs:
+    def __init__(self, out: Path) -> None:
+        self._folder = out / "logs"
+
+    def clear(self) -> None:
+        for file in self._folder.glob(f"*{_SUFFIX}"):
+            file.unlink()
+
+    def write(self, result: Result) -> None:
+        ending = result.problem or f"exit status {result.exit_status}"
+        streams = (
+            shorten(text, _MOST_OF_A_STREAM).rstrip() for text in (result.stdout, result.stderr)
+        )
+        parts = (f"$ {result.shown_command}", *streams, f"[{verdict.now()}: {ending}]\n\n")
+        # A full disk is reported once, with results.json, and must not end the measuring.
+        with suppress(OSError):
+            self._folder.mkdir(exist_ok=True)
+            with (self._folder / f"{result.node}{_SUFFIX}").open("ab", buffering=0) as file:
+                file.write(printable("\n".join(filter(None, parts))).encode())

@@ -1,0 +1,96 @@
+"""The tables of the report, worked out from a run."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from statistics import median
+
+from cvs.results import Check, Measurement, Run, Status, judge, units
+from cvs.text import fold, natural
+
+_WORST_FIRST: tuple[Status, ...] = ("failed", "error", "passed", "skipped")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """All the checks of one test function."""
+
+    family: str
+    function: str
+    text: str
+    counts: Counter[str]
+    by_node: dict[str, Check]
+    """The worst check that each node took part in."""
+    covered: str
+    uncovered: dict[str, str]
+    """Reason to nodes."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """All the measurements of one quantity under one limit."""
+
+    title: str
+    count: int
+    lowest: str
+    middle: str
+    highest: str
+    limit: str
+    outside: int
+
+
+def claims(run: Run) -> list[Claim]:
+    groups: dict[tuple[str, str], list[Check]] = defaultdict(list)
+    for check in run.checks:
+        groups[check.family, check.function].append(check)
+    return [_claim(run, checks) for checks in groups.values()]
+
+
+def spreads(run: Run) -> list[Spread]:
+    groups: dict[tuple[str, str, str], list[Measurement]] = defaultdict(list)
+    for check in run.checks:
+        for found in (found for found in check.measurements if "sender" not in found.labels):
+            words = [
+                str(found.labels[key]) for key in ("collective", "tool") if key in found.labels
+            ]
+            title = " · ".join((check.family, *words, found.name.replace("_", " ")))
+            groups[title, found.unit, judge.describe(found.limit, found.unit)].append(found)
+    return [_spread(*key, found) for key, found in groups.items()]
+
+
+def _claim(run: Run, checks: list[Check]) -> Claim:
+    by_node: dict[str, Check] = {}
+    for check in sorted(checks, key=lambda check: _WORST_FIRST.index(check.status)):
+        for node in check.nodes:
+            if not (check.bad and node in check.cleared):
+                by_node.setdefault(node, check)
+    covered, uncovered = [], defaultdict(list)
+    for node in run.nodes:
+        worst = by_node.get(node)
+        if worst is None:
+            uncovered["not part of this run"].append(node)
+        elif worst.status == "error":
+            uncovered["could not be measured"].append(node)
+        elif worst.status == "skipped":
+            reason = f"waived: {worst.waiver}" if worst.waiver else worst.message.partition("\n")[0]
+            uncovered[reason].append(node)
+        else:
+            covered.append(node)
+    return Claim(
+        family=checks[0].family,
+        function=checks[0].function,
+        text=checks[0].claim,
+        counts=Counter(check.status for check in checks),
+        by_node=by_node,
+        covered=fold(covered),
+        uncovered={reason: fold(sorted(nodes, key=natural)) for reason, nodes in uncovered.items()},
+    )
+
+
+def _spread(title: str, unit: str, limit: str, found: list[Measurement]) -> Spread:
+    values = [measurement.value for measurement in found]
+    sizes = {int(measurement.labels.get("size", 0)) for measurement in found}
+    if len(sizes) == 1 and (size := sizes.pop()):
+        title += f" at {units.size(size)}"
+    lowest, middle, highest = (units.quantity(pick(values), unit) for pick in (min, median, max))
+    outside = sum(judge.breach(measurement) is not None for measurement in found)
+    return Spread(title, len(found), lowest, middle, highest, limit, outside)
