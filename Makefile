@@ -1,0 +1,19 @@
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH):/usr/sbin:/sbin
+
+.PHONY: demo test lint
+
+demo:
+	@scripts/setup demo
+	$(BIN)/cvs demo --out out/demo
+
+test:
+	@scripts/setup test
+	$(BIN)/pytest $(ARGS)
+
+lint:
+	@scripts/setup test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

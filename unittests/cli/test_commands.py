@@ -1,0 +1,70 @@
+import os
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from unittests.support import ROOT
+from unittests.support.commands import cvs, lab_turn, results, run, suspects
+
+EXAMPLE = ROOT / "input/cluster_file/cluster.json"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["run"], "give --cluster_file"),
+        (["run", "--cluster_file", "nowhere.json"], "nowhere.json: No such file"),
+        (["run", "--cluster_file", EXAMPLE], "still holds <changeme>"),
+        (["plan", "--cluster_file", EXAMPLE], "still holds <changeme>"),
+        (["run", "rmda"], "did you mean 'rdma'?"),
+        (["rnu"], "did you mean 'run'?"),
+        (["lab", "--nodes", "0"], "--nodes must be"),
+        (["report", "."], "results.json: No such file"),
+    ],
+)
+def test_bad_input_exits_4_and_writes_nothing(tmp_path, arguments, words):
+    ran = cvs(*arguments)
+    assert (ran.status, words in ran.output, list(tmp_path.iterdir())) == (4, True, [])
+
+
+def test_bad_input_exits_4_under_plain_pytest_too():
+    ran = run(sys.executable, "-m", "pytest", "tests/rdma", "--cluster_file", EXAMPLE, cwd=ROOT)
+    assert (ran.status, "still holds <changeme>" in ran.output) == (4, True)
+
+
+def test_the_list_needs_no_cluster():
+    ran = cvs("list")
+    assert (ran.status, "test_links_active" in ran.output) == (0, True)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_works_in_an_empty_folder(tmp_path, source):
+    """It borrows our dependencies, and is built without a package index."""
+    copy, site, empty = tmp_path / "copy", tmp_path / "site", tmp_path / "empty"
+    shutil.copytree(
+        ROOT, copy, ignore=shutil.ignore_patterns(".*", "out", "__pycache__", "unittests")
+    )
+    pip = [sys.executable, "-m", "pip", "-q"]
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    if source == "wheel":
+        assert run(*pip, "wheel", *offline, copy).status == 0
+        what = next(tmp_path.glob("*.whl"))
+    else:
+        commit = "git init -q && git add . && git -c user.name=t -c user.email=t commit -qm t"
+        assert run("sh", "-c", commit, cwd=copy).status == 0
+        what = f"git+{copy.as_uri()}"
+    assert run(*pip, "install", *offline, "--target", site, what).status == 0
+    shutil.rmtree(copy)
+    empty.mkdir()
+    there = {
+        "cwd": empty,
+        "env": os.environ | {"PYTHONPATH": f"{site}:{sysconfig.get_path('purelib')}"},
+    }
+    assert str(site) in cvs("run", **there).output
+    with lab_turn():
+        assert cvs("demo", "--out", "out", **there).status == 0
+    assert suspects(results(Path(empty, "out"))) == [("nic", "node03 rail1")]
+    assert results(empty / "out")["checks"][0]["id"].startswith("tests/fabric/")

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from hypothesis import settings
+
+from unittests.support.browser import chromium
+from unittests.support.sshd import Sshd
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_home(tmp_path, monkeypatch):
+    """No test may read the developer's ssh set-up, reach their cluster or litter the checkout."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("CLUSTER_FILE", "SSH_AUTH_SOCK", "SLURM_JOB_ID", "PYTEST_XDIST_WORKER"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_font_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MPLCONFIGDIR", str(tmp_path_factory.mktemp("matplotlib")))
+        yield
+
+
+@pytest.fixture
+def write(tmp_path):
+    """write(name, data) makes a file of JSON, text or bytes; text with a #! can be run."""
+
+    def write(name, data):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = data if isinstance(data, str | bytes) else json.dumps(data)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        if path.read_bytes().startswith(b"#!"):
+            path.chmod(0o755)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def sshd(tmp_path):
+    with Sshd(tmp_path / "sshd") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as started:
+        yield started

@@ -1,0 +1,151 @@
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cvs.fabric import locator, verdicts
+from cvs.fabric.flows import Endpoint, Metric, Reading
+from cvs.results import Limit
+
+
+class Located:
+    """A survey of a fabric in which `share(flow)` is the part of 100 Gb/s that a flow gets."""
+
+    def __init__(self, nodes, share, *, leaves=1, rails=2, unable=(), all_pairs=False, **metric):
+        metric, noise = Metric("speed", "Gb/s", 0.1, **metric), random.Random(nodes)
+        endpoints = [
+            Endpoint(
+                f"n{at}", f"d{rail}", rail, f"leaf{at * leaves // nodes}" if leaves > 1 else None
+            )
+            for at in range(nodes)
+            for rail in range(rails)
+        ]
+
+        def reading(flow):
+            if absent := next((end for end in flow if end.node in unable), None):
+                return Reading(flow, None, "no python3", absent)
+            return Reading(
+                flow, metric.score(100 * share(flow) * noise.uniform(0.99, 1.01)) or None
+            )
+
+        def carry(flows):
+            sides = [side for flow in flows for side in metric.sides(flow)]
+            assert len(sides) == len(set(sides))
+            return list(map(reading, flows))
+
+        self.survey = locator.survey(endpoints, carry, metric, all_pairs=all_pairs)
+        self.findings = verdicts.by_node(self.survey)
+        self.suspects = {
+            (s.kind, s.part, s.direction) for f in self.findings.values() for s in f.suspects
+        }
+        self.bad = {node: f.status for node, f in self.findings.items() if f.status != "passed"}
+        assert all_pairs or self.survey.rounds <= 4
+
+
+def slow(name, share=0.5, direction="both"):
+    """The NIC or node with this name is slow."""
+
+    def share_of(flow):
+        ends = {"send": flow[:1], "receive": flow[1:], "both": flow}[direction]
+        return share if any(name in (str(end), end.node) for end in ends) else 1
+
+    return share_of
+
+
+@given(st.integers(2, 40), st.integers(1, 4), st.booleans())
+def test_a_healthy_fabric_has_no_suspect_and_every_nic_is_measured(nodes, leaves, duplex):
+    found = Located(nodes, lambda _: 1, leaves=min(leaves, nodes), duplex=duplex)
+    assert (found.suspects, found.bad) == (set(), {})
+    measured = {
+        (m.labels["node"], m.labels["device"])
+        for f in found.findings.values()
+        for m in f.measurements
+        if m.name == "speed"
+    }
+    assert len(measured) == 2 * nodes
+
+
+@given(
+    st.data(),
+    st.integers(3, 40),
+    st.sampled_from([0, 0.3, 0.8]),
+    st.sampled_from(["send", "receive", "both"]),
+)
+def test_one_slow_nic_is_named_with_its_direction_and_its_partners_pass(
+    data, nodes, share, direction
+):
+    node = f"n{data.draw(st.integers(0, nodes - 1))}"
+    leaves = data.draw(st.integers(1, max(nodes // 2, 1)))
+    found = Located(nodes, slow(f"{node} d1", share, direction), leaves=leaves)
+    assert found.suspects == {("nic", f"{node} d1", direction)}
+    assert found.bad == {node: "failed"}
+
+
+@given(st.data(), st.integers(3, 40), st.booleans(), st.booleans())
+def test_a_slow_nic_is_named_by_two_way_and_latency_flows_too(data, nodes, latency, all_pairs):
+    node = f"n{data.draw(st.integers(0, nodes - 1))}"
+    found = Located(
+        nodes, slow(f"{node} d0"), duplex=True, lower_is_better=latency, all_pairs=all_pairs
+    )
+    assert (found.suspects, found.bad) == ({("nic", f"{node} d0", None)}, {node: "failed"})
+
+
+@pytest.mark.parametrize("nodes", [3, 4, 9])
+def test_a_slow_node_is_one_suspect(nodes):
+    assert Located(nodes, slow("n1"), rails=8).suspects == {("node", "n1", "both")}
+
+
+@pytest.mark.parametrize("others", ["n1", "n2"])
+def test_half_of_a_small_cluster_slow_does_not_pass_as_usual(others):
+    found = Located(4, lambda flow: min(slow("n0")(flow), slow(others)(flow)), rails=1)
+    assert {part for _, part, _ in found.suspects} == {"n0 d0", f"{others} d0"}
+
+
+def test_with_two_nodes_both_ends_are_named_and_neither_is_blamed_alone():
+    found = Located(2, slow("n1 d1"))
+    assert found.suspects == {("path", "n0 d1 <-> n1 d1", None)}
+    assert "cannot tell" in found.findings["n0"].suspects[0].remedy
+
+
+def test_a_slow_path_between_good_nics_is_a_path():
+    found = Located(6, lambda flow: 0.4 if set(map(str, flow)) == {"n1 d0", "n2 d0"} else 1)
+    assert found.suspects == {("path", "n1 d0 <-> n2 d0", None)}
+
+
+@pytest.mark.parametrize(("nodes", "leaves"), [(6, 3), (8, 4), (64, 4)])
+@pytest.mark.parametrize("oversubscribed", [1, 0.5])
+def test_slow_uplinks_are_the_leaf(nodes, leaves, oversubscribed):
+    def share(flow):
+        if not flow.crosses_leaves:
+            return 1
+        return oversubscribed * (0.5 if "leaf1" in (end.leaf for end in flow) else 1)
+
+    assert Located(nodes, share, leaves=leaves).suspects == {("leaf", "leaf1", "both")}
+
+
+def test_with_two_leaves_both_are_named():
+    found = Located(8, lambda flow: 0.5 if flow.crosses_leaves else 1, leaves=2)
+    assert found.suspects == {("path", "leaf0 <-> leaf1", None)}
+
+
+def test_a_dead_rail_is_one_suspect():
+    assert Located(5, lambda flow: flow.sender.rail).suspects == {("path", "n[0-4] d0", None)}
+
+
+def test_a_dead_fabric_fails_without_any_limit():
+    assert set(Located(4, lambda _: 0).bad.values()) == {"failed"}
+
+
+def test_a_limit_catches_a_fleet_that_is_slow_alike():
+    found = Located(6, lambda _: 0.5, limit=Limit(min=90, source="a test"))
+    assert (found.suspects, set(found.bad.values()), len(found.bad)) == (set(), {"failed"}, 6)
+
+
+@pytest.mark.parametrize("duplex", [False, True])
+def test_a_node_that_cannot_take_part_costs_no_other(duplex):
+    assert Located(12, lambda _: 1, unable=["n4"], duplex=duplex).bad == {"n4": "error"}
+
+
+def test_a_node_left_without_a_partner_is_not_measured():
+    assert Located(2, lambda _: 1, unable=["n1"]).bad == {"n0": "error", "n1": "error"}

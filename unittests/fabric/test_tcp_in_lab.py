@@ -1,0 +1,56 @@
+"""Real traffic over the lab's shaped links."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from unittests.support.commands import in_lab, results, statuses, suspects
+
+RUN = "cvs run fabric -k tcp_bandwidth --config_file config.json --out out"
+
+
+@pytest.fixture(autouse=True)
+def _short_flows(write):
+    write("config.json", {"fabric": {"duration": 1}})
+
+
+def test_the_probe_agrees_with_iperf3_within_five_percent(write):
+    write("config.json", {"fabric": {"duration": 3}})
+    iperf = (
+        "ip netns exec node02 iperf3 -s -1 -D; "
+        "until ip netns exec node02 ss -ltn | grep -q 5201; do sleep 0.1; done; "
+        "ip netns exec node01 iperf3 -c 198.19.0.2 -t 3 -O 1 -J >iperf.json"
+    )
+    assert in_lab("--nodes 2", f"{RUN} && {{ {iperf}; }}").status == 0
+    theirs = json.loads(Path("iperf.json").read_text())["end"]["sum_received"]["bits_per_second"]
+    labels = {"node": "node01", "device": "rail0", "direction": "send"}
+    (ours,) = (m["value"] for m in results()["checks"][0]["measurements"] if m["labels"] == labels)
+    assert ours * 1e9 == pytest.approx(theirs, rel=0.05)
+
+
+@pytest.mark.parametrize("fault", ["dead", "blackhole"])
+def test_a_link_that_carries_nothing_is_named_and_its_partners_stay_good(fault):
+    assert in_lab(f"--fault {fault}:node02:rail0", RUN).status == 1
+    assert suspects(results()) == [("nic", "node02 rail0")]
+    assert results()["good_nodes"] == ["node01", "node03", "node04"]
+
+
+def test_one_node_is_rerun_with_just_the_partners_that_it_needs():
+    assert (
+        in_lab(
+            "--nodes 6 --fault slow:node05:rail1", RUN.replace("tcp_bandwidth", "'tcp and node05'")
+        ).status
+        == 1
+    )
+    assert statuses(results()) == {"test_tcp_bandwidth[node05]": "failed"}
+    assert suspects(results()) == [("nic", "node05 rail1")]
+    assert len(list(Path("out/logs").iterdir())) == 3
+
+
+def test_a_node_without_python_is_an_error_of_its_own(write):
+    python = '#!/bin/sh\n[ "$(uname -n)" != node02 ] || exit 127\nPATH=${PATH#*:} exec python3 "$@"'
+    keys = f'"env_vars": {{"PATH": "{write("bin/python3", python).parent}:$PATH"}}, "name"'
+    script = f"""sed 's|"name"|{keys}|' $CLUSTER_FILE >c.json; {RUN} --cluster_file c.json"""
+    assert in_lab("", script).status == 1
+    assert list(statuses(results()).values()) == ["passed", "error", "passed", "passed"]
