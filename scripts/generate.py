@@ -32,7 +32,7 @@ def keys_page() -> str:
         if rows := [_row(name, key) for name, key in found if "ignored" not in key]:
             lines += ["| Key | Type | Default | Meaning |", "|---|---|---|---|", *rows, ""]
         if ignored := [f"`{name}`" for name, key in found if "ignored" in key]:
-            lines.append(f"Accepted for ROCm/cvs's sake, and not acted on: {', '.join(ignored)}.\n")
+            lines.append(f"Accepted and not acted on: {', '.join(ignored)}.\n")
     return "\n".join(lines)
 
 

@@ -16,9 +16,17 @@ _INTERRUPTED, _COULD_NOT_RUN = 2, 3
 
 # Command to its module and what it does. Only the module asked for is imported.
 COMMANDS = {
+    "init": ("init", "write a cluster file and a config from what is on the nodes"),
     "run": ("run", "run checks on a cluster and write a report"),
     "plan": ("plan", "check the input files and show what a run would do; connects to nothing"),
     "list": ("list_checks", "list the checks"),
+    "judge": ("judge", "give verdicts on tool output that you already have"),
+    "emulate": ("emulate", "predict a training step; rank the ways to partition a model"),
+    "compare": ("compare", "show what got worse, got better and changed between two runs"),
+    "merge": ("merge", "put the rerun of some checks into the report of the full run"),
+    "export": ("export", "write a run's measurements as CSV or for Prometheus"),
+    "exec": ("exec_everywhere", "run a command on every node, and group equal outputs"),
+    "serve": ("serve", "start trials and browse runs in a web page"),
     "report": ("report", "draw the report of a run again"),
     "demo": ("demo", "find a slow NIC planted in a lab on this machine"),
     "lab": ("lab", "run a command beside a cluster made of namespaces on this machine"),

@@ -6,12 +6,20 @@ from typing import NamedTuple
 class Family(NamedTuple):
     asks: str
     aliases: tuple[str, ...] = ()
+    precheck: bool = False
+    """In a whole acceptance, a node that fails here is kept out of the long families."""
+    long: bool = False
 
 
 FAMILIES = {
-    "rdma": Family("Is every backend link present, active and at speed?"),
-    "fabric": Family("Does every NIC carry TCP traffic as fast as its peers?"),
-    "rccl": Family("Do GPU collectives across nodes reach their bandwidth?", ("nccl",)),
+    "preflight": Family("Are the hosts set up right, and alike?", precheck=True),
+    "rdma": Family("Is every backend link present, active and at speed?", precheck=True),
+    "fabric": Family("Does every NIC carry IP traffic as well as its peers?"),
+    "ibperf": Family("Does every NIC reach its RDMA bandwidth and latency?", long=True),
+    "rccl": Family("Do GPU collectives reach their bandwidth?", ("nccl",), long=True),
+    "hccl": Family("Do Gaudi collectives reach their bandwidth on 1, 2, 4... boxes?", long=True),
+    "mpi": Family("How fast are MPI's messages and collectives?", long=True),
+    "training": Family("Does Llama train at speed, with a falling loss?", long=True),
 }
 
 

@@ -19,6 +19,10 @@ class Platform(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     gpus: int | None = None
     backend_nics: int | None = None
     collectives: str | None = None
+    gpu_runtime: str | None = None
+    """rocm, cuda or gaudi."""
+    host: dict[str, str | int | bool] = {}
+    """What its guide wants of a host."""
     limits: dict[str, Limit] = {}
 
 

@@ -6,20 +6,11 @@ from typing import Any
 from cvs.config import scalars
 from cvs.config.cluster import Cluster
 from cvs.config.document import Document
+from cvs.config.launcher import LauncherSettings, launcher_settings
 from cvs.results import Limit
 
 # AMD's guide advises the whole cluster or sixteen nodes, whichever is smaller.
 LARGEST_DEFAULT_GROUP = 16
-
-
-@dataclass(frozen=True)
-class MpiSettings:
-    directory: str | None = None
-    pml: str = "auto"
-    interface: str | None = None
-    ucx_tls: str | None = None
-    ucx_devices: str | None = None
-    extra_args: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,7 +37,7 @@ class Sweep:
 class RcclSettings:
     group_size: int
     processes_per_node: int | None
-    mpi: MpiSettings
+    mpi: LauncherSettings
     env_script: str | None
     tests_dir: str | None
     collectives: tuple[str, ...]
@@ -68,7 +59,7 @@ def settings(file: Document, cluster: Cluster) -> RcclSettings:
     return RcclSettings(
         group_size=group_size,
         processes_per_node=mpi.get("no_of_local_ranks"),
-        mpi=mpi_settings(mpi),
+        mpi=launcher_settings(mpi),
         env_script=None if script.lower() == "none" else script,
         tests_dir=test.get("rccl_tests_dir"),
         collectives=tuple(dict.fromkeys(map(_collective, test["rccl_collective"]))),
@@ -76,17 +67,6 @@ def settings(file: Document, cluster: Cluster) -> RcclSettings:
         sweep=_sweep(file, test),
         timeout=section["cvs_params"]["cvs_exec_timeout"],
         limits=_limits(file, section),
-    )
-
-
-def mpi_settings(written: dict[str, Any]) -> MpiSettings:
-    return MpiSettings(
-        directory=written.get("mpi_dir"),
-        pml=written["mpi_pml"],
-        interface=written.get("mpi_oob_port"),
-        ucx_tls=written.get("ucx_tls"),
-        ucx_devices=written.get("net_dev_list"),
-        extra_args=tuple(written["extra_args"]),
     )
 
 
@@ -127,3 +107,7 @@ def _limits(file: Document, section: dict[str, Any]) -> dict[str, dict[int, Limi
             limit = Limit(min=least * (1 - tolerance / 100), source=source)
             limits.setdefault(_collective(program), {})[size] = limit
     return limits
+
+
+def from_upstream(file: Document) -> None:
+    """Rewrite ROCm/cvs's shapes into ours, before the schema sees them."""

@@ -1,22 +1,53 @@
 """The config file: one section a family, each typed by its own module."""
 
+import copy
 import getpass
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cvs.config import document, fabric, rccl, rdma, schema
+from cvs.config import (
+    document,
+    fabric,
+    hccl,
+    ibperf,
+    mpi,
+    preflight,
+    rccl,
+    rdma,
+    replay,
+    schema,
+    training,
+)
 from cvs.config.cluster import Cluster
 
-SECTIONS = ("rdma", "fabric", "rccl", "waive")
+SECTIONS = (
+    "preflight",
+    "host",
+    "rdma",
+    "fabric",
+    "ibperf",
+    "rccl",
+    "hccl",
+    "mpi",
+    "training",
+    "replay",
+    "waive",
+)
 
 
 @dataclass(frozen=True)
 class Config:
+    preflight: preflight.PreflightSettings
     rdma: rdma.RdmaSettings
     fabric: fabric.FabricSettings
+    ibperf: ibperf.IbperfSettings
     rccl: rccl.RcclSettings
+    hccl: hccl.HcclSettings
+    mpi: mpi.MpiSettings
+    training: training.TrainingSettings
+    replay: replay.ReplaySettings
     waivers: dict[str, str]
     written: frozenset[str]
     """The sections that the user's file has: asking for a family means that it applies."""
@@ -44,13 +75,23 @@ def load_config(path: str | Path | None, cluster: Cluster) -> Config:
 
 def config_from(raw: Any, path: Path | None, cluster: Cluster) -> Config:
     """Check what a config file at `path` holds, or would hold."""
-    file = document.check(path, raw, config_schema())
+    written = document.Document(path, copy.deepcopy(raw))
+    for section in (preflight, ibperf, rccl, training) if isinstance(raw, dict) else ():
+        section.from_upstream(written)
+    file = document.check(path, written.data, config_schema())
+    file.notes[:0] = written.notes
     return Config(
+        preflight=preflight.settings(file, cluster),
         rdma=rdma.settings(file),
         fabric=fabric.settings(file),
+        ibperf=ibperf.settings(file, cluster),
         rccl=rccl.settings(file, cluster),
+        hccl=hccl.settings(file, cluster),
+        mpi=mpi.settings(file, cluster),
+        training=training.settings(file, cluster),
+        replay=replay.settings(file, cluster),
         waivers=file.data["waive"],
-        written=frozenset(name.lower() for name in raw),
+        written=frozenset(name.lower() for name in written.data),
         notes=file.notes,
     )
 

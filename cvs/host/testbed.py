@@ -84,6 +84,10 @@ class Testbed:
                 return ordered
             chosen.update(more)
 
+    def kept_out(self) -> dict[str, str]:
+        """In a whole acceptance: the nodes that failed a pre-check, each with the reason."""
+        return {}
+
     def close(self) -> None:
         self.fleet.close()
 

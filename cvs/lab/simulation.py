@@ -26,9 +26,7 @@ def programs(lab: Lab) -> dict[str, str]:
     """Program name to the module that stands in for it."""
     if not lab.simulate:
         return {}
-    names = (
-        found.name for found in pkgutil.iter_modules(standins.__path__, f"{standins.__name__}.")
-    )
+    names = (found.name for found in pkgutil.iter_modules(standins.__path__, "cvs.lab.standins."))
     return {program: name for name in names for program in import_module(name).programs(lab)}
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from cvs.plugin import selection
 from cvs.plugin.options import INPUTS
+from cvs.report import node_lists
 from cvs.results import Check, store, verdict
 from cvs.text import fold, printable
 
@@ -66,6 +67,8 @@ class Recorder:
         run = self.run = verdict.conclude(run)
         if out := self.out:
             self._saving(lambda: store.save(run, out))
+            cluster_file = session.config.option.cluster_file
+            self._saving(lambda: node_lists.write(run, cluster_file and Path(cluster_file), out))
         if session.exitstatus == pytest.ExitCode.OK and self.planned:
             if run.not_run or self.unsaved:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from secrets import token_hex
 
 from cvs.config import Cluster
-from cvs.config.rccl import MpiSettings
+from cvs.config.launcher import LauncherSettings
 from cvs.remote import leash
 from cvs.remote.fleet import Fleet
 from cvs.remote.result import Result
@@ -19,7 +19,7 @@ class Launch:
     """The first one runs mpirun, and must be able to log in to the others."""
     processes_per_node: int
     program: Sequence[str]
-    mpi: MpiSettings
+    mpi: LauncherSettings
     env_script: str | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
 

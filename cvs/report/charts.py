@@ -23,6 +23,12 @@ class Axis:
 # A measurement with one of these labels is drawn against it; the first that it has counts.
 AXES = {
     "size": Axis("Message size", units.size, logarithmic=True),
+    "window": Axis("Messages in flight", logarithmic=True),
+    "threads": Axis("Threads"),
+    "step": Axis("Step"),
+    "displacement": Axis("Displacement round the ring"),
+    "rails": Axis("Rails in use"),
+    "percentile": Axis("Percentile"),
 }
 
 _MOST_CHARTS = 24

@@ -1,0 +1,18 @@
+"""The `ibperf` section of the config file."""
+
+import msgspec
+
+from cvs.config.cluster import Cluster
+from cvs.config.document import Document
+
+
+class IbperfSettings(msgspec.Struct, frozen=True):
+    pass
+
+
+def settings(file: Document, cluster: Cluster) -> IbperfSettings:
+    return msgspec.convert(file.data["ibperf"], IbperfSettings)
+
+
+def from_upstream(file: Document) -> None:
+    """Rewrite ROCm/cvs's shapes into ours, before the schema sees them."""

@@ -1,0 +1,25 @@
+"""How to start an MPI job: the `mpi_params` that several sections share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class LauncherSettings:
+    directory: str | None = None
+    pml: str = "auto"
+    interface: str | None = None
+    ucx_tls: str | None = None
+    ucx_devices: str | None = None
+    extra_args: tuple[str, ...] = ()
+
+
+def launcher_settings(written: dict[str, Any]) -> LauncherSettings:
+    return LauncherSettings(
+        directory=written.get("mpi_dir"),
+        pml=written["mpi_pml"],
+        interface=written.get("mpi_oob_port"),
+        ucx_tls=written.get("ucx_tls"),
+        ucx_devices=written.get("net_dev_list"),
+        extra_args=tuple(written["extra_args"]),
+    )
