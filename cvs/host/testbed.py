@@ -35,6 +35,7 @@ class Testbed:
         self.config = config
         self.fleet = fleet or Fleet(cluster)
         self.shared = Shared(cluster.nodes, shared)
+        self.named: set[str] = set()
 
     def facts(
         self, name: str, nodes: Sequence[str], probes: Mapping[str, str]
@@ -83,6 +84,10 @@ class Testbed:
             if not more:
                 return ordered
             chosen.update(more)
+
+    def asked_for(self, family: str) -> bool:
+        """Whether the user named the family, or gave it a section: then it must not be skipped."""
+        return family in self.named or family in self.config.written
 
     def kept_out(self) -> dict[str, str]:
         """In a whole acceptance: the nodes that failed a pre-check, each with the reason."""

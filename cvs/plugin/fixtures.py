@@ -20,13 +20,14 @@ _SELECTED = pytest.StashKey[dict[object, list[str]]]()
 
 
 @pytest.fixture(scope="session")
-def testbed(pytestconfig: pytest.Config) -> Iterator[Testbed]:
+def testbed(request: pytest.FixtureRequest, pytestconfig: pytest.Config) -> Iterator[Testbed]:
     """The cluster, the config and the connections to the nodes."""
     inputs = pytestconfig.stash[INPUTS]
     shared = getattr(pytestconfig, "workerinput", {}).get("cvs_shared")
     bed = pytestconfig.stash[TESTBED] = Testbed(
         inputs.cluster, inputs.config, shared and Path(shared)
     )
+    bed.named = selection.named_families(request.session)
     if out := pytestconfig.option.cvs_out:
         bed.fleet.on_result = RawLogs(out).write
     yield bed

@@ -1,6 +1,7 @@
 """Which checks there are, what each is about, and their order."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,6 +37,15 @@ def nodes_of(item: pytest.Item) -> list[str]:
 
 def checks(session: pytest.Session) -> Iterator[pytest.Item]:
     return (item for item in session.items if is_check(item.path))
+
+
+def named_families(session: pytest.Session) -> set[str]:
+    """The families that the command line names by their folder, a file of theirs, or -m."""
+    config, known = session.config, by_any_name()
+    paths = [Path(argument.partition("::")[0]) for argument in config.args]
+    words = {(path.parent if is_check(path) else path).name for path in paths}
+    words.update(re.findall(r"\w+", config.option.markexpr))
+    return {known[word] for word in words & known.keys()}
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
