@@ -8,6 +8,7 @@ import argparse
 import os
 import shlex
 
+from cvs import bundled
 from cvs.cli import arguments
 
 
@@ -25,6 +26,7 @@ def main(options: argparse.Namespace) -> int:
     # Before a folder is made for the results.
     load_config(options.config_file, load_cluster(arguments.cluster_file(options)))
     ours = [f"--cvs-out={arguments.out_folder(options)}", f"--cvs-rerun={_rerun(options)}"]
+    ours += ["--cvs-gate"] if str(bundled.CHECKS) in checks else []
     quiet = ["-q", "--no-header", "--no-summary", "--tb=line"]
     return launch.run([*quiet, *arguments.input_options(options), *ours, *checks])
 

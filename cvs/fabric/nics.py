@@ -29,7 +29,7 @@ class Field:
         if len(testbed.cluster.nodes) < 2:
             raise NotApplicable("traffic between nodes takes two nodes")
         self.testbed = testbed
-        self.nodes = testbed.with_company(nodes)
+        self.nodes = testbed.with_company(nodes, avoid=testbed.kept_out().keys() - set(nodes))
         self.obstacles = {node: Findings() for node in self.nodes}
         self.nics: dict[Endpoint, Nic] = {
             Endpoint(node, nic.name, nic.rail, testbed.cluster.nodes[node].leaf): nic

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class Testbed:
         self.fleet = fleet or Fleet(cluster)
         self.shared = Shared(cluster.nodes, shared)
         self.named: set[str] = set()
+        self.kept_out: Callable[[], dict[str, str]] = dict
+        """In a whole acceptance: the nodes that failed a pre-check, each with the reason."""
 
     def facts(
         self, name: str, nodes: Sequence[str], probes: Mapping[str, str]
@@ -72,10 +74,12 @@ class Testbed:
         peers = backend.Consensus(facts)
         return {n: backend.identify(self.cluster.nodes[n], facts[n], count, peers) for n in nodes}
 
-    def with_company(self, nodes: Sequence[str], size: int = _SMALLEST_COMPANY) -> list[str]:
+    def with_company(
+        self, nodes: Sequence[str], size: int = _SMALLEST_COMPANY, avoid: Container[str] = ()
+    ) -> list[str]:
         """These nodes and as few others as it takes for `size` of them to answer, in file order."""
         chosen = set(nodes)
-        others = (node for node in self.cluster.nodes if node not in chosen)
+        others = (node for node in self.cluster.nodes if node not in chosen and node not in avoid)
         while True:
             ordered = [node for node in self.cluster.nodes if node in chosen]
             lacking = size - sum(facts.reached for facts in self.inventory(ordered).values())
@@ -88,10 +92,6 @@ class Testbed:
     def asked_for(self, family: str) -> bool:
         """Whether the user named the family, or gave it a section: then it must not be skipped."""
         return family in self.named or family in self.config.written
-
-    def kept_out(self) -> dict[str, str]:
-        """In a whole acceptance: the nodes that failed a pre-check, each with the reason."""
-        return {}
 
     def close(self) -> None:
         self.fleet.close()

@@ -9,7 +9,7 @@ import pytest
 
 from cvs.host import Testbed
 from cvs.host.backend import Backend
-from cvs.plugin import selection
+from cvs.plugin import gate, selection
 from cvs.plugin.options import INPUTS
 from cvs.report.logs import RawLogs
 from cvs.results import Findings
@@ -28,6 +28,7 @@ def testbed(request: pytest.FixtureRequest, pytestconfig: pytest.Config) -> Iter
         inputs.cluster, inputs.config, shared and Path(shared)
     )
     bed.named = selection.named_families(request.session)
+    bed.kept_out = lambda: gate.kept_out(request.session)
     if out := pytestconfig.option.cvs_out:
         bed.fleet.on_result = RawLogs(out).write
     yield bed
@@ -52,7 +53,8 @@ def measured(request: pytest.FixtureRequest, testbed: Testbed) -> Callable[..., 
 
     The nodes are all those for which this check, with its other parameters, is selected.
     """
-    nodes = selected(request.session, _siblings(request.node))
+    out = testbed.kept_out() if gate.is_long(request.node) else {}
+    nodes = [node for node in selected(request.session, _siblings(request.node)) if node not in out]
 
     def once(gather: Callable[..., Any], *arguments: object) -> Any:
         name = f"{gather.__module__}.{gather.__qualname__}{arguments!r} on {' '.join(nodes)}"

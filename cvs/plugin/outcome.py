@@ -6,19 +6,35 @@ from typing import Any
 import msgspec
 import pytest
 
-from cvs.errors import CvsError, NotApplicable
-from cvs.plugin import selection
+from cvs.errors import CvsError, NotApplicable, NotMeasured
+from cvs.plugin import gate, hooks, selection
 from cvs.plugin.fixtures import FINDINGS, TESTBED
 from cvs.plugin.options import INPUTS
 from cvs.results import Check, Findings, Status, verdict
 from cvs.text import printable, shorten
 
+pytest_plugins = ["cvs.plugin.gate", "cvs.plugin.baseline"]
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    yield
-    if FINDINGS in item.stash:
-        item.stash[FINDINGS].assert_passed()
+    if not selection.is_check(item.path):
+        return (yield)
+    gate.refuse_if_kept_out(item)
+    findings = item.stash.setdefault(FINDINGS, Findings())
+    try:
+        yield
+    except (AssertionError, NotMeasured) as error:
+        if findings.status == "passed" or str(error) != findings.message:
+            raise  # Not the findings' own assertion, which is made again below.
+    finally:
+        item.ihook.pytest_cvs_findings(item=item, findings=findings)
+    findings.assert_passed()
+    return None
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -30,6 +46,7 @@ def pytest_runtest_makereport(
         error = call.excinfo.value if call.excinfo else None
         check = _check(item, report, error)
         _reword(item, report, check, error)
+        gate.record(item, check)
         # Plain data, as xdist must carry it to the controller.
         extra: dict[str, Any] = {"cvs_check": _as_text(msgspec.to_builtins(check))}
         if testbed := item.config.stash.get(TESTBED, None):
@@ -53,10 +70,16 @@ def _check(item: pytest.Item, report: pytest.TestReport, error: BaseException | 
     status, message = _status(findings, report, error)
     waiver = item.config.stash[INPUTS].config.waiver(item.name)
     bad = status in ("failed", "error")
+    absent = set(findings.left_out)
+    facts: dict[str, dict[str, str]] = {}
+    for node, name, value in findings.facts:
+        facts.setdefault(node, {})[name] = value
+    if status == "passed" and gate.is_long(item):
+        absent.update(gate.kept_out(item.session))
     return Check(
         id=item.nodeid,
         family=selection.family_of(item),
-        nodes=selection.nodes_of(item),
+        nodes=[node for node in selection.nodes_of(item) if node not in absent],
         status="skipped" if bad and waiver else status,
         message=printable(f"waived ({waiver}): {message}" if bad and waiver else message),
         measurements=findings.measurements,
@@ -64,6 +87,7 @@ def _check(item: pytest.Item, report: pytest.TestReport, error: BaseException | 
         suspects=findings.suspects,
         outputs=list(dict.fromkeys(findings.outputs)) if bad else [],
         tables=findings.tables,
+        facts=facts,
         cleared=findings.cleared,
         notes=list(dict.fromkeys(findings.notes)),
         waiver=waiver if bad else None,

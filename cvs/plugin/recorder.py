@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from cvs.plugin import selection
+from cvs.plugin import gate, selection
 from cvs.plugin.options import INPUTS
 from cvs.report import node_lists
 from cvs.results import Check, store, verdict
@@ -63,6 +63,7 @@ class Recorder:
             f"Host keys of {fold(hosts)} were new, and are now recorded in {file}."
             for file, hosts in self._new_keys.items()
         ]
+        run.notes += gate.notes(session.config, run.checks)
         run.finished = verdict.now()
         run = self.run = verdict.conclude(run)
         if out := self.out:

@@ -33,7 +33,11 @@ class Findings:
     suspects: list[Suspect] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    facts: list[tuple[str, str, str]] = field(default_factory=list)
     cleared: list[str] = field(default_factory=list)
+    """Nodes shown to be healthy, although the check does not pass."""
+    left_out: list[str] = field(default_factory=list)
+    """Nodes of the check that took no part in it, and so earn nothing by its passing."""
 
     def measure(
         self, name: str, value: float, unit: str, limit: Limit | None = None, **labels: Label
@@ -71,6 +75,10 @@ class Findings:
     def note(self, message: str) -> None:
         """Tell the reader of the whole run something, such as what a check cannot see."""
         self.notes.append(message)
+
+    def fact(self, node: str, name: str, value: str) -> None:
+        """Keep something that may change between runs, such as a firmware version."""
+        self.facts.append((node, name, value))
 
     def table(self, title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Show a table in the report, whatever the status."""

@@ -82,6 +82,7 @@ class Check(Struct, kw_only=True):
     suspects: list[Suspect] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    facts: dict[str, dict[str, str]] = field(default_factory=dict)
     cleared: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     waiver: str | None = None

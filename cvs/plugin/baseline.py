@@ -1,0 +1,1 @@
+"""--baseline: a drop against an earlier run fails the check."""

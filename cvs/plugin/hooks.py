@@ -1,0 +1,9 @@
+"""Hooks that our plugin modules offer each other."""
+
+import pytest
+
+from cvs.results import Findings
+
+
+def pytest_cvs_findings(item: pytest.Item, findings: Findings) -> None:
+    """Called after a check's body, however it ended, and before its findings are judged."""
