@@ -1,0 +1,1 @@
+"""Training runs across nodes, and the verdict on their step logs."""
