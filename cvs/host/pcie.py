@@ -1,0 +1,120 @@
+"""Where a node's GPUs and NICs sit in its PCIe tree, and how each link on the way has trained."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cvs.host.backend import Nic
+from cvs.host.testbed import Testbed
+from cvs.remote import Result
+from cvs.results import Suspect
+from cvs.tools import pci_tree
+from cvs.tools.pci_tree import Device
+
+REMEDY = (
+    "Power the node off and reseat the card and its riser. If the link stays so, update the "
+    "firmware of the retimer or PCIe switch, then replace the riser or the card."
+)
+
+_GPU_CLASSES = ("03", "12")
+_GPU_VENDORS = ("1002", "10DE", "1DA3")
+
+
+@dataclass(frozen=True, slots=True)
+class Hop:
+    """One link, named by its lower end. It should run at the best that both ends can do."""
+
+    address: str
+    speed: float
+    width: int
+    full_speed: float
+    full_width: int
+
+    @property
+    def known(self) -> bool:
+        return bool(self.speed and self.width and self.full_speed and self.full_width)
+
+    @property
+    def shortfall(self) -> str:
+        """Such as "x8 of x16"; empty if nothing is known to be lacking."""
+        narrow = f"x{self.width} of x{self.full_width}" * (0 < self.width < self.full_width)
+        slow = f"{self.speed:g} of {self.full_speed:g} GT/s" * (0 < self.speed < self.full_speed)
+        return " and ".join(filter(None, (narrow, slow)))
+
+
+class Topology:
+    """Empty if the node could not be read; `result` then says why."""
+
+    def __init__(self, result: Result) -> None:
+        text = result.stdout if result.ok else ""
+        self.result = result
+        self.devices = pci_tree.parse(text)
+        self.gpus = _gpus(self.devices, pci_tree.rocm_order(text))
+        """In the order of ROCm's indices, else by address, as CUDA_DEVICE_ORDER=PCI_BUS_ID."""
+
+    def path(self, address: str | None) -> list[Device]:
+        """The device, then each bridge up to its root port. Empty if it is not in the tree."""
+        path: list[Device] = []
+        while address in self.devices and len(path) < len(self.devices):
+            path.append(self.devices[address])
+            address = path[-1].parent
+        return path
+
+    def hops(self, address: str | None) -> list[Hop]:
+        """The links from a device upwards. Between the two ports of a switch there is none."""
+        path = self.path(address)
+        return [_hop(path[at : at + 2]) for at in range(0, len(path), 2)]
+
+    def suspect(self, nic: Nic) -> Suspect | None:
+        """The NIC, if a link between it and its root port is trained down."""
+        hops = self.hops(address_of(nic))
+        if not (hop := next((hop for hop in hops if hop.shortfall), None)):
+            return None
+        above = "" if hop is hops[0] else f", at the switch {hop.address} above it"
+        cause = f"PCIe link at {hop.shortfall}{above}"
+        return Suspect(kind="nic", node=nic.node, device=nic.name, cause=cause, remedy=REMEDY)
+
+    def nearest_nics(self, nics: Sequence[Nic]) -> dict[int, Nic]:
+        """By GPU index. Of NICs that are equally near, a GPU gets the one that fewest share."""
+        placed = [nic for nic in nics if address_of(nic) in self.devices]
+        chosen: dict[int, Nic] = {}
+        users: Counter[str] = Counter()
+        for index, gpu in enumerate(self.gpus if placed else ()):
+            chosen[index] = max(placed, key=lambda n: (self._nearness(gpu, n), -users[n.name]))
+            users[chosen[index].name] += 1
+        return chosen
+
+    def _nearness(self, gpu: Device, nic: Nic) -> tuple[int, bool]:
+        ours, theirs = self.path(gpu.address), self.path(address_of(nic))
+        shared = {device.parent for device in ours} & {device.parent for device in theirs}
+        return len(shared), gpu.numa_node == theirs[0].numa_node
+
+
+def topologies(testbed: Testbed, nodes: Sequence[str]) -> dict[str, Topology]:
+    facts = testbed.facts("PCIe tree", nodes, {"pcie": pci_tree.COMMAND})
+    return {node: Topology(results["pcie"]) for node, results in facts.items()}
+
+
+def address_of(nic: Nic) -> str | None:
+    return nic.port.pci_address if nic.port else None
+
+
+def _hop(ends: list[Device]) -> Hop:
+    """In a virtual machine the upper end may be absent, or say nothing."""
+    lower = ends[0]
+    full_speed = min((end.max_speed for end in ends if end.max_speed), default=0)
+    full_width = min((end.max_width for end in ends if end.max_width), default=0)
+    return Hop(lower.address, lower.speed, lower.width, full_speed, full_width)
+
+
+def _gpus(devices: dict[str, Device], order: list[str]) -> list[Device]:
+    """Those of the commonest model, which leaves out a card that drives the console."""
+    cards = [
+        device
+        for device in devices.values()
+        if device.pci_class.startswith(_GPU_CLASSES) and device.pci_id.startswith(_GPU_VENDORS)
+    ]
+    models = Counter(card.pci_id for card in cards)
+    gpus = [card for card in cards if card.pci_id == models.most_common(1)[0][0]]
+    index = {address: at for at, address in enumerate(order)}
+    return sorted(gpus, key=lambda gpu: (index.get(gpu.address, len(order)), gpu.address))

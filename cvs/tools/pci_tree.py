@@ -1,0 +1,81 @@
+"""The GPUs and NICs in sysfs, with every bridge above them. It needs no root."""
+
+import re
+from dataclasses import dataclass
+
+# Shell built-ins alone, and one short line a device: a large node has a thousand of these files.
+COMMAND = r"""cd /sys/bus/pci/devices 2>/dev/null || exit 0
+for d in "$PWD"/*; do
+  read -r c 2>/dev/null <"$d/class" || continue
+  case $c in 0x03*|0x12*) ;; *) [ -e "$d/infiniband" ] || continue;; esac
+  cd -P "$d" || continue
+  while [ -e class ]; do
+    a=${PWD##*/} up=${PWD%/*} l=. o=
+    case $seen in *"$a"*) break;; esac; seen="$seen $a"
+    [ -e physfn ] && l=physfn
+    for f in class vendor device $l/current_link_speed $l/current_link_width \
+        $l/max_link_speed $l/max_link_width numa_node local_cpulist; do
+      v=; read -r v _ 2>/dev/null <$f; v=${v#0x}; o="$o ${v:--}"
+    done
+    echo "$a ${up##*/}$o"; cd ..
+  done
+done
+cd /sys/class/kfd/kfd/topology/nodes 2>/dev/null || exit 0
+grep -sHE '^(location_id|domain) ' */properties; true"""
+
+_KFD = re.compile(r"^(\d+)/properties:location_id (\d+)\n\1/properties:domain (\d+)", re.MULTILINE)
+_FIELDS = 11
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """Speeds are in GT/s. Speeds and widths are 0 where the kernel does not know them."""
+
+    address: str
+    parent: str
+    """The bridge above it or, at the top, the root complex."""
+    pci_class: str
+    pci_id: str
+    speed: float
+    width: int
+    max_speed: float
+    max_width: int
+    numa_node: int | None
+    cpus: str
+    """The local CPUs, as `taskset -c` takes them; empty if unknown."""
+
+
+def parse(text: str) -> dict[str, Device]:
+    rows = (line.split() for line in text.splitlines())
+    return {row[0]: _device(row) for row in rows if len(row) == _FIELDS}
+
+
+def rocm_order(text: str) -> list[str]:
+    """The addresses of AMD GPUs as ROCm numbers them, which need not be by address."""
+    nodes = sorted(tuple(map(int, found)) for found in _KFD.findall(text))
+    return [f"{domain:04x}:{at >> 8:02x}:{at >> 3 & 31:02x}.0" for _, at, domain in nodes if at]
+
+
+def _device(row: list[str]) -> Device:
+    address, parent, pci_class, vendor, device, speed, width, top_speed, lanes, numa, cpus = row
+    return Device(
+        address=address,
+        parent=parent,
+        pci_class=pci_class,
+        pci_id=f"{vendor}:{device}".upper(),
+        speed=_speed(speed),
+        width=_width(width),
+        max_speed=_speed(top_speed),
+        max_width=_width(lanes),
+        numa_node=int(numa) if numa.isdecimal() else None,
+        cpus=cpus.strip("-"),
+    )
+
+
+def _speed(word: str) -> float:
+    return float(word) if word.replace(".", "", 1).isdecimal() else 0.0
+
+
+def _width(word: str) -> int:
+    # A device without a link reads 255, or 63.
+    return int(word) if word.isdecimal() and int(word) <= 32 else 0
