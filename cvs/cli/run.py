@@ -1,6 +1,7 @@
 """Run checks on a cluster and write a report. With no family, all that apply, cheapest first.
 
 Other arguments go to pytest: -k node03, -m rdma, --lf (only the last failures), -n 4, -x.
+--baseline OLD fails what dropped against an earlier run, by over --baseline-tolerance (10%).
 Exit status: 0 passed, 1 failed or not measured, 2 interrupted, 4 bad input, 5 nothing checked.
 """
 

@@ -59,6 +59,8 @@ _LIMIT_COLOUR = "#b42318"
 class Chart:
     title: str
     axis: str
+    scale: Axis | None = None
+    """For an axis that is not in AXES."""
     lines: dict[str, list[Measurement]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -82,23 +84,25 @@ def charts(checks: Iterable[Check]) -> list[Chart]:
 
 
 def draw(chart: Chart) -> str:
+    def paint(axes: "Axes") -> None:
+        _draw_lines(axes, chart)
+        _draw_limits(axes, chart)
+        _draw_axes(axes, chart)
+
+    return svg((6.2, 3.3), paint)
+
+
+def svg(inches: tuple[float, float], paint: Callable[["Axes"], None]) -> str:
     import matplotlib
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(6.2, 3.3), layout="constrained")
-        axes = figure.subplots()
-        _draw_lines(axes, chart)
-        _draw_limits(axes, chart)
-        _draw_axes(axes, chart)
-        svg = io.StringIO()
-        figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
-    # Its style sheet would apply to the whole page.
-    return re.sub(
-        r"<style.*?</style>", "", svg.getvalue()[svg.getvalue().index("<svg") :], flags=re.S
-    )
+        figure = Figure(figsize=inches, layout="constrained")
+        paint(figure.subplots())
+        file, no_metadata = io.StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(file, format="svg", metadata=no_metadata)
+    drawing = "<svg" + file.getvalue().partition("<svg")[2]
+    return re.sub(r"<style.*?</style>", "", drawing, flags=re.S)  # It would style the whole page.
 
 
 def _positions(chart: Chart) -> list[float]:
@@ -154,7 +158,7 @@ def _draw_limits(axes: "Axes", chart: Chart) -> None:
 
 
 def _draw_axes(axes: "Axes", chart: Chart) -> None:
-    axis, positions = AXES[chart.axis], _positions(chart)
+    axis, positions = chart.scale or AXES[chart.axis], _positions(chart)
     first = next(iter(chart.lines.values()))[0]
     if axis.logarithmic and positions[0] > 0:
         axes.set_xscale("log", base=2)

@@ -20,7 +20,7 @@ def render(run: Run) -> str:
     """The dashboard, to go inside a page."""
     bad = [check for check in run.checks if check.bad]
     ran = {check.family for check in run.checks}
-    page = _templates().get_template("dashboard.html")
+    page = templates().get_template("dashboard.html")
     return printable(
         page.render(
             run=run,
@@ -43,11 +43,11 @@ def render(run: Run) -> str:
 
 def page(run: Run) -> str:
     """The dashboard as a page of its own."""
-    return _templates().get_template("page.html").render(run=run, dashboard=Markup(render(run)))
+    return templates().get_template("page.html").render(run=run, dashboard=Markup(render(run)))
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cvs.report"),
         autoescape=True,
