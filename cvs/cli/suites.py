@@ -1,0 +1,31 @@
+"""The suite names of ROCm/cvs, as words of `cvs run`."""
+
+from cvs.errors import InputError
+
+_RCCL = ["perf", "regression", "pairwise", "multinode_cvs", "multinode_default_cvs"]
+_RCCL += ["heatmap_cvs", "singlenode_cvs"]
+_JAX = ("405b_distributed", "70b_distributed", "70b_single")
+
+SUITES = {
+    **{f"rccl_{name}": ["rccl"] for name in _RCCL},
+    **{f"jax_llama3_1_{name}": ["training"] for name in _JAX},
+    "distributed_llama3_1_405b": ["training"],
+    "jaxmaxtext_distributed": ["training"],
+    "jaxmaxtext_single": ["training"],
+    "ib_perf_bw_test": ["ibperf"],
+    "host_configs_cvs": ["preflight"],
+    "preflight_checks": ["preflight", "rdma"],
+}
+_NEVER = {"install_ibperf_tools": "cvs installs nothing on the nodes; install perftest yourself"}
+
+
+def translate(words: list[str]) -> list[str]:
+    translated = []
+    for before, word in zip(["", *words], words, strict=False):
+        if before in ("-k", "-m"):
+            translated.append(word)
+        elif word in _NEVER:
+            raise InputError(f"{word}: {_NEVER[word]}")
+        else:
+            translated += SUITES.get(word, [word])
+    return translated
