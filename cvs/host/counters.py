@@ -1,0 +1,140 @@
+"""A NIC's counters, classed by what a rise means. The vendors' names are in counters.json.
+
+before = counters.snapshot(fleet, nics)
+...traffic...
+rises = counters.rises(before, counters.snapshot(fleet, nics))
+rises[nic].of("pause")  # None if the NIC shows no such counter: unknown, not zero.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from cvs.host.backend import Nic
+from cvs.remote import Fleet
+from cvs.results import Suspect
+
+Meaning = Literal["pause", "ecn", "cnp", "drop", "retransmit", "crc", "flap"]
+Snapshot = dict[Nic, dict[str, int]]
+"""Each counter under its file, or under ethtool/<interface>/<name>."""
+
+_CABLE = "Clean and reseat the cable at both ends; then swap the cable or optic, then the port."
+_CAUSES: dict[Meaning, tuple[str, str]] = {
+    "flap": ("the link went down under load", _CABLE),
+    "crc": ("corrupt frames on its link", _CABLE),
+    "drop": (
+        "the NIC drops packets",
+        "Check that PFC is on for the RoCE priority on the NIC and its switch port, and that "
+        "its PCIe link is at full speed.",
+    ),
+    "retransmit": (
+        "packets are lost on its link",
+        "Read the error and discard counters of its switch port, and check PFC there; "
+        "then swap the cable or optic.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Rises:
+    """By how much each counter rose that could be read both times."""
+
+    by_counter: Mapping[str, int]
+
+    def of(self, meaning: Meaning) -> int | None:
+        """The largest rise: several counters may count one event, so a sum would overstate."""
+        return max(self._with(meaning).values(), default=None)
+
+    def describe(self, meaning: Meaning) -> str:
+        risen = (f"{name} +{rise}" for name, rise in self._with(meaning).items() if rise)
+        return ", ".join(risen)
+
+    def _with(self, meaning: Meaning) -> dict[str, int]:
+        pattern, found = _patterns()[meaning], dict[str, int]()
+        for path, rise in self.by_counter.items():
+            if re.fullmatch(pattern, name := path.rpartition("/")[2]):
+                found[name] = max(rise, found.get(name, 0))
+        return found
+
+
+def snapshot(fleet: Fleet, nics: Iterable[Nic]) -> Snapshot:
+    """One exec a node. A NIC whose node does not answer has no counters."""
+    by_node: dict[str, list[Nic]] = {}
+    for nic in nics:
+        by_node.setdefault(nic.node, []).append(nic)
+    commands = {node: command(own) for node, own in by_node.items()}
+    results = fleet.run_each(commands, fleet.cluster.probe_timeout)
+    return {
+        nic: values
+        for node, own in by_node.items()
+        for nic, values in parse(results[node].stdout, own).items()
+    }
+
+
+def rises(before: Snapshot, after: Snapshot) -> dict[Nic, Rises]:
+    """A counter that fell was reset, so its rise is unknown."""
+
+    def risen(old: Mapping[str, int], new: Mapping[str, int]) -> Rises:
+        return Rises({n: new[n] - value for n, value in old.items() if new.get(n, -1) >= value})
+
+    return {nic: risen(old, after.get(nic, {})) for nic, old in before.items()}
+
+
+def suspect(nic: Nic, meaning: Meaning, symptom: str) -> Suspect:
+    """For flap, crc and drop, which are the NIC's own. Retransmits may be its partner's fault."""
+    cause, remedy = _CAUSES[meaning]
+    return Suspect(
+        kind="nic", node=nic.node, device=nic.name, symptom=symptom, cause=cause, remedy=remedy
+    )
+
+
+def command(nics: Iterable[Nic]) -> str:
+    """Filtered on the node, as ethtool lists thousands of counters for a NIC's queues."""
+    files, tools = [], []
+    for nic in nics:
+        files += [shlex.quote(folder) + "*" for folder in _folders(nic)]
+        if nic.interface:
+            name = nic.interface.name
+            tools.append(f"echo {shlex.quote(f'ethtool/{name}/')}; ethtool -S {shlex.quote(name)}")
+    wanted = shlex.quote(f"^ethtool/|[/ ]({'|'.join(_patterns().values())}): *[0-9]+$")
+    reads = "; ".join([f"grep -sH '' {' '.join(files)} /dev/null", *tools])
+    return f"{{ {reads}; }} 2>/dev/null | LC_ALL=C grep -E {wanted}; true"
+
+
+def parse(text: str, nics: Iterable[Nic]) -> Snapshot:
+    values, section = {}, ""
+    for line in text.split("\n")[:-1]:  # A line without its end may lack digits.
+        if line.startswith("ethtool/"):
+            section = line
+        elif match := re.fullmatch(r"\s*(\S+): *(\d{1,20})", line):
+            values[match[1] if match[1].startswith("/") else section + match[1]] = int(match[2])
+
+    def own(nic: Nic) -> dict[str, int]:
+        places = (*_folders(nic), f"ethtool/{nic.interface.name if nic.interface else ''}/")
+        return {path: value for path, value in values.items() if path.startswith(places)}
+
+    return {nic: own(nic) for nic in nics}
+
+
+def _folders(nic: Nic) -> list[str]:
+    """The beginnings of its counters' paths."""
+    found = []
+    if nic.port:
+        device = f"/sys/class/infiniband/{nic.port.link.device}"
+        port = f"{device}/ports/{nic.port.link.port}"
+        found += [f"{port}/counters/", f"{port}/hw_counters/", f"{device}/hw_counters/"]
+    if nic.interface:
+        net = f"/sys/class/net/{nic.interface.name}"
+        found += [f"{net}/statistics/rx_", f"{net}/carrier_changes"]
+    return found
+
+
+@cache
+def _patterns() -> dict[Meaning, str]:
+    names = json.loads(Path(__file__).with_name("counters.json").read_bytes())
+    return {meaning: "|".join(patterns) for meaning, patterns in names.items()}
