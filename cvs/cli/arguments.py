@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from cvs import bundled
+from cvs.config import allocation
 from cvs.config.families import FAMILIES, by_any_name
 from cvs.errors import InputError
 from cvs.text import suggest
@@ -19,7 +20,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         "--cluster_file",
         metavar="F",
         default=os.environ.get("CLUSTER_FILE"),
-        help="the nodes and how to reach them (default: $CLUSTER_FILE)",
+        help="the nodes and how to reach them (default: $CLUSTER_FILE, or the Slurm job)",
     )
     parser.add_argument("--config_file", metavar="F", help="settings and limits")
 
@@ -42,23 +43,24 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def cluster_file(options: argparse.Namespace) -> str:
-    if not options.cluster_file:
+def cluster_file(options: argparse.Namespace) -> str | None:
+    """For `load_cluster`. Inside a Slurm job there need be none."""
+    if not options.cluster_file and not allocation.job_id():
         example = bundled.EXAMPLES / "cluster_file" / "cluster.json"
         raise InputError(f"give --cluster_file F, or set $CLUSTER_FILE; start from {example}")
-    return str(options.cluster_file)
+    return options.cluster_file or None
 
 
 def input_options(options: argparse.Namespace) -> list[str]:
-    config = [f"--config_file={options.config_file}"] if options.config_file else []
-    return [f"--cluster_file={cluster_file(options)}", *config]
+    files = {"cluster_file": cluster_file(options), "config_file": options.config_file}
+    return [f"--{name}={path}" for name, path in files.items() if path]
 
 
 def selection(words: list[str]) -> list[str]:
     """pytest's arguments for these words: families become their folders, and none means all."""
     known, paths, rest = by_any_name(), [], []
     for at, word in enumerate(words):
-        is_value = at > 0 and words[at - 1] in ("-k", "-m")
+        is_value = at > 0 and words[at - 1] in ("-k", "-m", "--baseline")
         if word.lower() in known and not is_value:
             paths.append(str(bundled.CHECKS / known[word.lower()]))
         elif (

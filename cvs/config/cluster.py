@@ -1,15 +1,20 @@
 """The cluster file: which nodes there are and how to reach them."""
 
+import copy
 import getpass
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from cvs.config import document, ranges, schema
+from cvs.config import allocation, container, document, ranges, schema
+from cvs.config.container import Container
 from cvs.config.platform import profiles
 from cvs.config.schema import Key
+from cvs.errors import InputError
+from cvs.text import fold
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|CREDENTIAL|(?<![A-Z])KEY|APIKEY", re.IGNORECASE)
 
@@ -37,6 +42,8 @@ class Cluster(msgspec.Struct, frozen=True, kw_only=True):
     oversubscription: float
     ssh_config: str
     transport: str
+    srun_mpi: str
+    container: Container | None = None
     connect_timeout: float
     probe_timeout: float
     fanout: int
@@ -51,8 +58,12 @@ class Cluster(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def secrets(self) -> list[str]:
-        values = [value for name, value in self.env_vars.items() if _SECRET_NAME.search(name)]
+        values = [value for name, value in self.env_vars.items() if is_secret(name)]
         return [*values, *filter(None, [self.password])]
+
+
+def is_secret(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable))
 
 
 def cluster_schema() -> schema.Schema:
@@ -61,25 +72,59 @@ def cluster_schema() -> schema.Schema:
     return written | {"properties": written["properties"] | {"platform": platform}}
 
 
-def load_cluster(path: str | Path) -> Cluster:
-    """Read and check a cluster file. InputError names the file, the key and the remedy."""
-    return cluster_from(document.read(Path(path), {"user-id": getpass.getuser()}), Path(path))
+def load_cluster(path: str | Path | None) -> Cluster:
+    """The cluster of a file, of the Slurm job that we are in, or of the job with a file's settings.
+
+    InputError names the file, the key and the remedy.
+    """
+    if path:
+        raw = document.read(Path(path), {"user-id": getpass.getuser()})
+        return cluster_from(raw, Path(path), allocation.nodes())
+    if not allocation.job_id():
+        raise InputError("no cluster file was given, and this is not a Slurm job")
+    return cluster_from({}, Path(f"slurm-job-{allocation.job_id()}"), allocation.nodes())
 
 
-def cluster_from(raw: Any, path: Path) -> Cluster:
-    """Check what a cluster file at `path` holds, or would hold."""
-    file = document.check(path, raw, cluster_schema())
-    nodes = _nodes(file)
+def cluster_from(raw: Any, path: Path, allocated: Sequence[str] = ()) -> Cluster:
+    """Check what a cluster file at `path` holds, or would hold, given the nodes of a Slurm job."""
+    written = document.Document(path, copy.deepcopy(raw))
+    if isinstance(raw, dict):
+        container.from_upstream(written)
+    file = document.check(path, written.data, cluster_schema())
+    file.data.setdefault("transport", "slurm" if allocated else "ssh")
+    nodes = _job_nodes(file, allocated) if file.data["transport"] == "slurm" else _nodes(file)
+    if not nodes:
+        raise file.refuse((), "'node_dict' is a required property; add it")
     if file.data["transport"] == "local" and len(nodes) > 1:
         raise file.refuse(("transport",), "'local' reaches this machine alone; list one node")
-    derived = {"nodes": nodes, "notes": file.notes}
+    if "container" in file.data:
+        container.check(file)
+    elif file.data.get("orchestrator") == "container":
+        raise file.refuse(("orchestrator",), "is 'container', and there is none; add container")
+    derived = {"nodes": nodes, "notes": written.notes + file.notes}
     return msgspec.convert({"name": path.stem} | file.data | derived, Cluster)
+
+
+def _job_nodes(file: document.Document, allocated: Sequence[str]) -> dict[str, Node]:
+    """The job's nodes, each with what the file says of it."""
+    if not allocated:
+        raise file.refuse(("transport",), "'slurm' needs a job; start cvs inside salloc or sbatch")
+    listed = {name.lower(): node for name, node in _nodes(file).items()}
+    nics, interfaces = (_devices(file, (), {}, f"backend_{of}") for of in ("nics", "interfaces"))
+    nodes = {}
+    for name in allocated:
+        node = listed.pop(name.lower(), None) or Node(name, name, None, None, nics, interfaces)
+        nodes[name] = msgspec.structs.replace(node, name=name)
+    if listed:
+        others = fold(node.name for node in listed.values())
+        file.notes.append(f"Not checked, as they are not in the Slurm job: {others}.")
+    return nodes
 
 
 def _nodes(file: document.Document) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     seen: set[str] = set()
-    for pattern, own in file.data["node_dict"].items():
+    for pattern, own in file.data.get("node_dict", {}).items():
         key = ("node_dict", pattern)
         names = _expand(file, key, pattern)
         if "vpc_ip" in own and len(names) > 1:

@@ -8,10 +8,15 @@ from typing import Any
 class LauncherSettings:
     directory: str | None = None
     pml: str = "auto"
+    """`auto` is ob1 over TCP, for jobs that MPI only starts. `native` leaves the choice to MPI."""
     interface: str | None = None
+    """For the launcher's own traffic, and for MPI's data unless `data_interfaces` is set."""
     ucx_tls: str | None = None
     ucx_devices: str | None = None
     extra_args: tuple[str, ...] = ()
+    data_interfaces: tuple[str, ...] = ()
+    data_devices: tuple[str, ...] = ()
+    """RDMA devices. UCX takes these over `data_interfaces`, which would hold it to TCP."""
 
 
 def launcher_settings(written: dict[str, Any]) -> LauncherSettings:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cvs.config import Cluster, Config, load_cluster, load_config
+from cvs.config import Cluster, Config, allocation, load_cluster, load_config
 from cvs.config.families import FAMILIES, by_any_name
 from cvs.errors import InputError
 
@@ -24,8 +24,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("cvs", "cluster validation")
     group.addoption(
         "--cluster_file",
-        default=os.environ.get("CLUSTER_FILE"),
-        help="the nodes and how to reach them (default: $CLUSTER_FILE)",
+        default=os.environ.get("CLUSTER_FILE") or None,
+        help="the nodes and how to reach them (default: $CLUSTER_FILE, or the Slurm job)",
     )
     group.addoption("--config_file", help="settings and limits")
     group.addoption(
@@ -44,7 +44,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "cases(name, make): one check for each case in make(cluster, config)"
     )
-    if config.option.cluster_file and not config.option.help:
+    # An empty --cluster_file asks for no cluster at all.
+    from_job = config.option.cluster_file is None and allocation.job_id()
+    if (config.option.cluster_file or from_job) and not config.option.help:
         try:
             cluster = load_cluster(config.option.cluster_file)
             config.stash[INPUTS] = Inputs(cluster, load_config(config.option.config_file, cluster))

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
@@ -17,6 +17,7 @@ from cvs.config import Cluster
 from cvs.remote import batch, leash
 from cvs.remote.local import LocalTransport
 from cvs.remote.result import Result
+from cvs.remote.slurm import SlurmTransport
 from cvs.remote.ssh import SshNetwork
 from cvs.remote.transport import LARGEST_OUTPUT, Tap, Transport, Unreachable
 
@@ -54,6 +55,9 @@ class Job:
 
     def done(self) -> bool:
         return self._future.done()
+
+    def ended_within(self, seconds: float) -> bool:
+        return bool(wait([self._future], seconds).done)
 
     def result(self) -> Result:
         return self._future.result()
@@ -222,6 +226,8 @@ class Fleet:
             raise
 
     def _usual_transport(self, node: str) -> Transport:
+        if self.cluster.transport == "slurm":
+            return SlurmTransport(node, self.cluster.connect_timeout)
         return LocalTransport() if self.cluster.transport == "local" else self._ssh.transport(node)
 
     def _met(self, host: str, known_hosts: Path) -> None:

@@ -17,7 +17,7 @@ GRACE_SECONDS = 8.0
 
 # One compound command: sh reads all of it before the watchdog takes over stdin.
 _WRAPPER = """{{
-{exports}
+{prelude}
 PATH=$PATH:/usr/sbin:/sbin
 exec 3<&0
 victims() {{
@@ -33,7 +33,6 @@ finish() {{
   [ -z "$left" ] || kill -s KILL -- $left 2>/dev/null
   exit $1
 }}
-printf '\\n{token}\\n'; printf '\\n{token}\\n' >&2
 printf '%s\\n' {job} | {variable}={token} setsid sh 3<&- &
 job=$!
 trap 'finish {stopped}' USR1 HUP TERM
@@ -47,14 +46,27 @@ finish $?
 
 def wrap(command: str, seconds: float, token: str, environment: Mapping[str, str]) -> bytes:
     """The script for `sh`. It travels on stdin, so `ps` shows neither it nor its secrets."""
+    announce = f"printf '\\n{token}\\n'"
     return _WRAPPER.format(
-        exports=exports(environment),
+        prelude=f"{exports(environment)}\n{announce}; {announce} >&2",
         variable=TOKEN_VARIABLE,
         token=token,
         job=shlex.quote(f"{{\n{command}\n}} </dev/null"),
         stopped=STOPPED,
         seconds=math.ceil(seconds),
     ).encode()
+
+
+def inner(seconds: int) -> str:
+    """The script for `sh -s TOKEN COMMAND` inside a container, which other commands may share."""
+    return _WRAPPER.format(
+        prelude="token=$1-$$-",
+        variable=TOKEN_VARIABLE,
+        token="$token",
+        job='"{ $2\n} </dev/null"',
+        stopped=STOPPED,
+        seconds=seconds,
+    )
 
 
 def unwrap(stream: bytearray, token: str) -> str:
@@ -67,6 +79,14 @@ def exports(environment: Mapping[str, str]) -> str:
     """Values stay literal, except that $KEY inside KEY's own value extends it."""
     lines = []
     for name, value in environment.items():
-        pieces = re.split(rf"\${name}\b|\$\{{{name}\}}", value)
+        pieces = _around_itself(name, value)
         lines.append(f"export {name}=" + f'"${name}"'.join(map(shlex.quote, pieces)))
     return "\n".join(lines)
+
+
+def extends(name: str, value: str) -> bool:
+    return len(_around_itself(name, value)) > 1
+
+
+def _around_itself(name: str, value: str) -> list[str]:
+    return re.split(rf"\${name}\b|\$\{{{name}\}}", value)

@@ -29,8 +29,10 @@ class LocalTransport:
             with suppress(BrokenPipeError):
                 shell.stdin.write(script)
                 shell.stdin.flush()
-            tap.on_stop(shell.stdin.close)
-            if _drained(shell, tap, time.monotonic() + seconds):
+            tap.on_stop(lambda: _hang_up(shell))
+            drained = _drained(shell, tap, time.monotonic() + seconds)
+            _hang_up(shell)
+            if drained:
                 return shell.wait()
             shell.kill()
         raise Unreachable("stopped answering", "Look for a process that cannot be killed.")
@@ -39,15 +41,21 @@ class LocalTransport:
         pass
 
 
+def _hang_up(shell: subprocess.Popen[bytes]) -> None:
+    assert shell.stdin
+    with suppress(BrokenPipeError):
+        shell.stdin.close()
+
+
 def _drained(shell: subprocess.Popen[bytes], tap: Tap, deadline: float) -> bool:
     assert shell.stdout and shell.stderr
     with selectors.DefaultSelector() as selector:
         selector.register(shell.stdout, selectors.EVENT_READ, tap.stdout)
         selector.register(shell.stderr, selectors.EVENT_READ, tap.stderr)
         while selector.get_map():
-            if (left := deadline - time.monotonic()) <= 0:
+            if (left := deadline - time.monotonic()) <= 0 or tap.overdue:
                 return False
-            for key, _ in selector.select(left):
+            for key, _ in selector.select(min(left, 1)):
                 if data := os.read(key.fd, 1 << 16):
                     tap.feed(key.data, data)
                 else:
