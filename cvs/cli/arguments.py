@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from cvs import bundled
+from cvs.cli import suites
 from cvs.config import allocation
 from cvs.config.families import FAMILIES, by_any_name
 from cvs.errors import InputError
@@ -58,6 +59,7 @@ def input_options(options: argparse.Namespace) -> list[str]:
 
 def selection(words: list[str]) -> list[str]:
     """pytest's arguments for these words: families become their folders, and none means all."""
+    words = suites.translate(words)
     known, paths, rest = by_any_name(), [], []
     for at, word in enumerate(words):
         is_value = at > 0 and words[at - 1] in ("-k", "-m", "--baseline")
