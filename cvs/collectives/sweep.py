@@ -2,20 +2,27 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from statistics import fmean
 
+from cvs.collectives import bandwidth
+from cvs.collectives.bandwidth import Point
 from cvs.remote import Result
 from cvs.results import Findings, Limit, Suspect, units
-from cvs.results.model import UNKNOWN_CAUSE
+from cvs.results.model import UNKNOWN_CAUSE, Label
 from cvs.text import fold
 from cvs.tools import nccl_tests
-from cvs.tools.nccl_tests import Table
+from cvs.tools.nccl_table import Row, Table, Timing
 
 # These move their data out of place; the in-place half of their table is not even checked.
 _OUT_OF_PLACE = ("alltoall", "alltoallv", "sendrecv")
 # A size that is divided among the ranks is rounded down to this many bytes a rank.
 _ROUNDING = 16
+# Below this size the library changes protocol, and a healthy curve is uneven.
+_SMOOTH_FROM = 64 << 20
+_DIP = 0.10
+_DIP_BETWEEN_LIMITS = 0.05  # As in ROCm/cvs.
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,13 @@ class Expected:
     ranks_per_node: int
     sizes: Sequence[int]
     limits: Mapping[int, Limit]
+    ceiling: float | None = None
+    rdma: bool = False
+    """Whether the traffic is meant to cross an RDMA network."""
+    rail_only: bool = False
+    bandwidth_dips: bool = True
+    time_dips: bool = True
+    labels: Mapping[str, Label] = field(default_factory=dict)
 
     @property
     def ranks(self) -> int:
@@ -35,9 +49,13 @@ class Expected:
 
 def judge(result: Result, expected: Expected) -> Findings:
     findings, group = Findings(), fold(expected.hostnames)
-    findings.attach(result)
-    table = nccl_tests.parse(result.stdout.splitlines())
-    findings.add(tool_faults(table, group))
+    table, debug = (nccl_tests.parse(text.splitlines()) for text in (result.stdout, result.stderr))
+    findings.attach(result := _without_chatter(result))
+    findings.add(tool_faults(replace(table, failures=table.failures + debug.failures), group))
+    if expected.rdma:
+        findings.add(socket_faults(table.networks | debug.networks, expected.hostnames))
+        if table.rows and not (table.networks or debug.networks):
+            findings.note("The library did not name its network, so TCP sockets are not ruled out.")
     if not result.ok:
         where = result.node if result.unreachable else group
         findings.gap(f"{where}: {result.reason}", result.suspect)
@@ -47,7 +65,9 @@ def judge(result: Result, expected: Expected) -> Findings:
         findings.gap(f"{group}: the output is cut off before its footer")
     if table.rows and table.separate_jobs <= 1:
         _count_ranks(table, expected, findings)
-        if len(table.ranks) == expected.ranks:
+        if expected.rail_only and len(table.groups) != expected.ranks_per_node:
+            findings.gap(f"{group}: this build ignored NCCL_TESTS_SPLIT, so no rail ran alone")
+        elif len(table.ranks) == expected.ranks:
             _measure(table, expected, findings)
     return findings
 
@@ -69,12 +89,46 @@ def tool_faults(table: Table, subject: str) -> Findings:
     return findings
 
 
+def socket_faults(networks: Mapping[str, str], hostnames: Mapping[str, str]) -> Findings:
+    """A fault for each host that says it uses TCP. `hostnames` turns hosts into nodes."""
+    findings = Findings()
+    nodes = {_short(host): node for node, host in hostnames.items()}
+    cause = "the collective library found no usable RDMA device, and fell back to TCP sockets"
+    remedy = "Check NCCL_IB_HCA, NCCL_IB_DISABLE, NCCL_NET and the NIC's verbs library on it."
+    for host in (host for host, network in networks.items() if network == "Socket"):
+        node = nodes.get(_short(host), host)
+        suspect = Suspect(kind="node", node=node, cause=cause, remedy=remedy)
+        findings.fault(f"{node}: fell back to TCP sockets instead of RDMA", suspect)
+    return findings
+
+
+def judged(row: Row, collective: str) -> Timing:
+    """The placement to which limits apply."""
+    return row.timings[0 if collective in _OUT_OF_PLACE else -1]
+
+
+def size_asked(printed: int, sizes: Sequence[int], ranks: int) -> int:
+    near = (size for size in sorted(sizes) if printed and 0 <= size - printed < _ROUNDING * ranks)
+    return next(near, printed)
+
+
+def _short(host: str) -> str:
+    return host.partition(".")[0]
+
+
+def _without_chatter(result: Result) -> Result:
+    """The debug lines that name the network would crowd out the reason for a failure."""
+    lines = result.stderr.splitlines()
+    kept = (line for line in lines if " NCCL INFO " not in line or "Socket" in line)
+    return replace(result, stderr="\n".join(kept))
+
+
 def _count_ranks(table: Table, expected: Expected, findings: Findings) -> None:
     group = fold(expected.hostnames)
     if len(table.ranks) != expected.ranks:
         findings.gap(f"{group}: {len(table.ranks)} ranks took part, of {expected.ranks} expected")
-    seen = Counter(host.partition(".")[0] for _, host in table.ranks)
-    short = {node: name.partition(".")[0] for node, name in expected.hostnames.items()}
+    seen = Counter(_short(host) for _, host in table.ranks)
+    short = {node: _short(name) for node, name in expected.hostnames.items()}
     sharing = Counter(short.values())
     for node, host in short.items():
         if table.ranks and seen[host] != sharing[host] * expected.ranks_per_node:
@@ -89,24 +143,23 @@ def _count_ranks(table: Table, expected: Expected, findings: Findings) -> None:
 
 
 def _measure(table: Table, expected: Expected, findings: Findings) -> None:
-    group = fold(expected.hostnames)
-    cycles: dict[int, list[float]] = defaultdict(list)
-    for row in table.rows:
-        timing = row.timings[0 if expected.collective in _OUT_OF_PLACE else -1]
-        cycles[_size_asked(row.size, expected)].append(timing.busbw)
-    cycles.pop(0, None)
+    group, points = fold(expected.hostnames), _points(table, expected)
     labels = {"nodes": group, "collective": expected.collective, "type": expected.data_type}
-    for size, figures in cycles.items():
+    for size, point in points.items():
         limit = expected.limits.get(size)
-        findings.measure("bus_bandwidth", fmean(figures), "GB/s", limit, **labels, size=size)
+        bandwidth.record(findings, point, expected.ceiling, limit, **labels, **expected.labels)
+    _find_dips(points, expected, findings)
     due = [size for size in expected.sizes if size >= _ROUNDING * expected.ranks]
+    due += [size for size in expected.sizes if size in expected.limits and size not in due]
     if table.finished and (
-        lacking := [size for size in due or expected.sizes if size not in cycles]
+        lacking := [size for size in due or expected.sizes if size not in points]
     ):
-        findings.gap(f"{group}: the sweep has no result for {', '.join(map(units.size, lacking))}")
+        why = "; the GPUs lack the memory, so lower end_msg_size" * table.shortened
+        sizes = ", ".join(map(units.size, lacking))
+        findings.gap(f"{group}: the sweep has no result for {sizes}{why}")
     for size in expected.limits.keys() - set(expected.sizes):
         findings.gap(f"{group}: the limit at {units.size(size)} met no measurement; add that size")
-    if cycles and not any(figure > 0 for figures in cycles.values() for figure in figures):
+    if points and not any(point.bus for point in points.values()):
         findings.gap(f"{group}: the bus bandwidth is 0 at every size, so no data moved")
     if any(row.data_type != expected.data_type for row in table.rows):
         findings.gap(f"{group}: this build ignored the data type {expected.data_type}")
@@ -114,7 +167,38 @@ def _measure(table: Table, expected: Expected, findings: Findings) -> None:
         findings.note("The collectives' data was not checked element by element.")
 
 
-def _size_asked(printed: int, expected: Expected) -> int:
-    slack = _ROUNDING * expected.ranks
-    near = (size for size in expected.sizes if printed and 0 <= size - printed < slack)
-    return next(near, printed)
+def _points(table: Table, expected: Expected) -> dict[int, Point]:
+    """By the size that was asked for, with the cycles averaged."""
+    cycles: dict[int, list[Timing]] = defaultdict(list)
+    for row in table.rows:
+        size = size_asked(row.size, expected.sizes, expected.ranks)
+        cycles[size].append(judged(row, expected.collective))
+    cycles.pop(0, None)
+    return {
+        size: Point(
+            size,
+            fmean(timing.time_us for timing in timings),
+            fmean(timing.algbw for timing in timings),
+            fmean(timing.busbw for timing in timings),
+        )
+        for size, timings in sorted(cycles.items())
+    }
+
+
+def _find_dips(points: Mapping[int, Point], expected: Expected, findings: Findings) -> None:
+    large = [point for size, point in points.items() if size >= _SMOOTH_FROM]
+    limited = [point for size, point in points.items() if size in expected.limits]
+    steps = dict.fromkeys(pairwise(large), _DIP)
+    steps |= dict.fromkeys(pairwise(limited), _DIP_BETWEEN_LIMITS)
+    subject = f"{fold(expected.hostnames)} {expected.collective}"
+    for (smaller, larger), allowed in steps.items():
+        for wanted, name, unit, before, after in (
+            (expected.bandwidth_dips, "bus bandwidth", "GB/s", smaller.bus, larger.bus),
+            (expected.time_dips, "time", "us", smaller.time_us, larger.time_us),
+        ):
+            if wanted and before and after is not None and after < before * (1 - allowed):
+                findings.fault(
+                    f"{subject}: the {name} dips from {units.quantity(before, unit)} at "
+                    f"{units.size(smaller.size)} to {units.quantity(after, unit)} at "
+                    f"{units.size(larger.size)}, by more than {allowed:.0%}"
+                )

@@ -1,68 +1,41 @@
 """nccl-tests and rccl-tests: the command line, and the table that they print."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile
 
 from cvs.config.rccl import Sweep
 from cvs.text import without_colour
+from cvs.tools import nccl_reports
+from cvs.tools.nccl_table import Row, Table, Timing
 
-_RANK_TAG = re.compile(r"\[\d+,\d+\]<std(?:out|err)>: ?|^ *\d+: ")
-_DEVICE = re.compile(r"#\s*Rank\s+(\d+)\s.*?\bon\s+(\S+)\s+device\s")
-_DEBUG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ )?NCCL (?:INFO|WARN|TRACE)")
-_OUT_OF_BOUNDS = re.compile(r"#\s*Out of bounds values\s*:\s*(\d+)")
+LARGEST_REPORT_FILE = 16 << 20
+
+# Matches a line that only these tools print.
+SIGNATURE = re.compile(
+    r"# +nThread \d+ nGpus \d+|# Collective test starting|# +size +count +type .*busbw"
+    r'|"nccl_version"|"busBw" *:|^(?:numCycle, ?)?collective,.*busbw'
+    r"|: Test (?:NCCL|CUDA|HIP) failure"
+)
+
+_REPORT_FILE = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*(?:\{|$)|(?:numCycle, ?)?collective,)')
+_RANK_TAG = re.compile(r"\[[\w@.-]+,\d+\] ?<std(?:out|err)>: ?|^ *\d+: ")
+_STAMP = re.compile(r"\[\d{4}-[^\]]*\] ?")
+_DEVICE = re.compile(r"#\s*Rank\s+(\d+)\s+(?:Group\s+(\d+))?.*?\bon\s+(\S+)\s+device\s")
+_DEBUG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ )*?NCCL (?:INFO|WARN|TRACE)")
+_NETWORK = re.compile(r"([\w.-]+):\d+:\d+ .*(?:Using network (\S+)|via NET/(Socket))")
+_OUT_OF_BOUNDS = re.compile(r"#\s*Out of bounds values\s*:\s*(\d{1,18})")
 _AVERAGE = re.compile(r"#\s*Avg bus bandwidth\s*:\s*(-?nan|-?inf|\d+(?:\.\d*)?(?:e[-+]?\d+)?)")
 _FAILURE = re.compile(
-    r"\S+: Test (?:NCCL failure|CUDA failure|HIP failure|timeout).*|.*NCCL ERROR.*"
+    r"\S+: Test (?:NCCL failure|CUDA failure|HIP failure|timeout).*|^.*NCCL ERROR.*"
 )
-_ROW_START = re.compile(r"\s*\d+\s+\d+\s+[a-z]\w+")
-_NUMBER = re.compile(r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)")
+_ROW_START = re.compile(r"\s*\d{1,18}\s+\d{1,18}\s+[a-z]\w+")
+_ROW_INSIDE = re.compile(r"\d +\d+ +[a-z]")
+_NUMBER = re.compile(r"-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|nan|inf)")
 _GROUP_COLUMNS = {"time", "cputime", "algbw", "busbw", "#wrong", "error"}
 _GROUP_COLUMNS |= {"i_min", "i_max", "i_p99", "i_cv%"}
-
-
-@dataclass(frozen=True)
-class Timing:
-    time_us: float
-    algbw: float
-    busbw: float
-    wrong: float | None
-    """Bad elements; None where the data was not checked, or only a deviation is printed."""
-
-
-@dataclass(frozen=True)
-class Row:
-    size: int
-    data_type: str
-    out_of_place: Timing | None
-    in_place: Timing | None
-
-    @property
-    def timings(self) -> list[Timing]:
-        return [timing for timing in (self.out_of_place, self.in_place) if timing]
-
-
-@dataclass
-class Table:
-    rows: list[Row] = field(default_factory=list)
-    ranks: list[tuple[int, str]] = field(default_factory=list)
-    """The device lines, as rank and host."""
-    out_of_bounds: int | None = None
-    average_busbw: float | None = None
-    failures: list[str] = field(default_factory=list)
-
-    @property
-    def finished(self) -> bool:
-        return self.out_of_bounds is not None and self.average_busbw is not None
-
-    @property
-    def wrong(self) -> float:
-        return sum(timing.wrong or 0 for row in self.rows for timing in row.timings)
-
-    @property
-    def separate_jobs(self) -> int:
-        """More than one means a binary built without MPI: every process ran alone."""
-        return sum(rank == 0 for rank, _ in self.ranks)
+_LONGEST_LINE = 2000
+_MOST_FAILURES = 64
 
 
 def arguments(sweep: Sweep, data_type: str) -> list[str]:
@@ -85,47 +58,101 @@ def arguments(sweep: Sweep, data_type: str) -> list[str]:
 
 
 def parse(lines: Iterable[str]) -> Table:
-    reader = _Reader()
+    """The output of one job. If it holds several tables, its processes each ran alone."""
+    return _parse(lines, several=False)[0]
+
+
+def parse_all(lines: Iterable[str]) -> list[Table]:
+    """Every run in a log or a report file: at least one table, which may be empty."""
+    return _parse(lines, several=True)
+
+
+def _parse(lines: Iterable[str], several: bool) -> list[Table]:
+    rest = dropwhile(lambda line: not line.strip(), lines)
+    first = next(rest, "").lstrip("\ufeff")
+    if _REPORT_FILE.match(first):
+        return nccl_reports.parse("\n".join(_bounded(chain([first], rest))).lstrip())
+    reader = _Reader(several)
+    for line in chain([first], rest):
+        # A debug log is nearly all lines that hold nothing of the table.
+        at = line.find("] NCCL INFO ")
+        if at < 0 or reader.started or _ROW_INSIDE.search(line, 0, at):
+            reader.read(line)
+        elif "Using network" in line or "NET/Socket" in line:
+            reader.read_network(line)
+    return reader.tables
+
+
+def _bounded(lines: Iterable[str]) -> Iterator[str]:
+    left = LARGEST_REPORT_FILE
     for line in lines:
-        reader.read(_RANK_TAG.sub("", without_colour(line)).rstrip("\r\n"))
-    return reader.table
+        if (left := left - len(line) - 1) < 0:
+            yield "cut off at the size limit"
+            return
+        yield line.rstrip("\r\n")
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.table = Table()
+    def __init__(self, several: bool) -> None:
+        self.tables = [Table()]
+        self.started = ""  # The part of a row that was printed before a debug message.
+        self._several = several
         self._columns: list[str] = []
         self._groups = 2
         self._has_root = True
-        self._started = ""  # The part of a row that was printed before a debug message.
+        self._only_out_of_place = False
+
+    @property
+    def table(self) -> Table:
+        return self.tables[-1]
 
     def read(self, line: str) -> None:
-        if failure := ("Test " in line or "ERROR" in line) and _FAILURE.search(line[:2000]):
-            self.table.failures.append(failure[0].strip())
+        line = _RANK_TAG.sub("", without_colour(line[:_LONGEST_LINE])).rstrip("\r\n")
+        if failure := ("Test " in line or "ERROR" in line) and _FAILURE.search(line):
+            self._fail(failure[0].strip())
         elif "NCCL " in line and (debug := _DEBUG.search(line)):
-            self._started += self._before_host(line[: debug.start()])
-        elif line.strip():
-            started, self._started = self._started, ""
-            if line.lstrip().startswith("#"):
-                self._read_row(started)
-                self._read_comment(line.lstrip())
-            elif _ROW_START.match(line):
-                self._read_row(started)
-                self._read_row(line)
-            else:
-                self._read_row(started + line)
+            self.read_network(line)
+            self._read_cells(self._before_host(_STAMP.sub(" ", line[: debug.start()])))
+        elif line.lstrip().startswith("#"):
+            self.started = ""
+            self._read_comment(line.lstrip())
+        else:
+            self._read_cells(line)
+
+    def read_network(self, line: str) -> None:
+        if found := _NETWORK.search(line[:_LONGEST_LINE]):
+            host = found[1]
+            if self.table.networks.get(host) != "Socket":
+                self.table.networks[host] = found[2] or found[3]
+
+    def _fail(self, message: str) -> None:
+        if len(self.table.failures) < _MOST_FAILURES:
+            self.table.failures.append(message)
 
     def _before_host(self, text: str) -> str:
         """The host name is glued to the last cell, as in -1node01, and may start with a digit."""
-        hosts = {host for _, host in self.table.ranks if host in text}
-        if not hosts or not (self._started or _ROW_START.match(text)):
+        if " " not in text.strip():
             return ""
-        return text[: min(text.rfind(host) for host in hosts)]
+        glued = text.rpartition(" ")[2]
+        hosts = [host for host in self.table.hosts if glued.endswith(host)]
+        if hosts:
+            return text.removesuffix(max(hosts, key=len))
+        return re.sub(r"(?<=[\dA])[a-z][\w.-]*$", "", text)
 
     def _read_comment(self, line: str) -> None:
         words = line[1:].split()
+        starting = words[:3] == ["Collective", "test", "starting:"]
+        if self._several and (starting or words[:1] == ["nThread"]) and self._is_over():
+            self.tables.append(Table())
         if device := _DEVICE.match(line):
-            self.table.ranks.append((int(device[1]), device[2]))
+            self.table.ranks.append((int(device[1]), device[3]))
+            self.table.groups.add(int(device[2] or 0))
+        elif starting:
+            self.table.named = words[-1].rpartition("/")[2].partition("_perf")[0]
+        elif words[:2] == ["Reducing", "maxBytes"]:
+            self.table.shortened = True
+        elif words[:1] in (["out-of-place"], ["in-place"]):
+            self._only_out_of_place = "in-place" not in words
         elif words[:2] == ["size", "count"] and "busbw" in words:
             named = [word for word in words if word in _GROUP_COLUMNS]
             self._groups, self._has_root = named.count("busbw"), "root" in words
@@ -134,31 +161,54 @@ class _Reader:
             self.table.out_of_bounds = (self.table.out_of_bounds or 0) + int(footer[1])
         elif average := _AVERAGE.match(line):
             self.table.average_busbw = float(average[1])
+            if "FAILED" in words:
+                self._fail("the average bus bandwidth is below NCCL_TESTS_MIN_BW")
 
-    def _read_row(self, line: str) -> None:
-        if not self._columns or not _ROW_START.match(line):
+    def _is_over(self) -> bool:
+        return bool(self.table.rows or self.table.failures or self.table.finished)
+
+    def _read_cells(self, text: str) -> None:
+        """A row, its start or its continuation. Other text leaves a started row waiting."""
+        if not self._columns:
             return
-        size, _, data_type, *cells = line.replace("*", " ").split()
+        if _ROW_START.match(text):
+            self.started = text
+        elif self.started and (cells := text.split()) and _is_cell(cells[0].rstrip("*")):
+            self.started = f"{self.started} {text}"[:_LONGEST_LINE]
+        else:
+            return
+        if row := self._row(self.started):
+            self.table.rows.append(row)
+            if "*" in self.started:
+                self._fail(f"wrong data: the deviation at {row.size} bytes is over the limit")
+            self.started = ""
+
+    def _row(self, line: str) -> Row | None:
+        size, count, data_type, *cells = line.replace("*", " ").split()
         # Some collectives leave the reduction blank although the header names it.
-        cells = cells[1:] if cells and cells[0].isalpha() else cells
+        reduction = cells.pop(0) if cells and cells[0].isalpha() else ""
         numbers = next((at for at, cell in enumerate(cells) if not _is_cell(cell)), len(cells))
         width, rooted = len(self._columns), self._has_root
-        groups = [cells[rooted + at * width :][:width] for at in range(self._groups)]
         if numbers < rooted + width * self._groups:
-            return
-        timings = [self._timing(dict(zip(self._columns, group, strict=True))) for group in groups]
-        if all(timings):
-            out_of_place = timings[0] if self._groups > 1 else None
-            self.table.rows.append(Row(int(size), data_type, out_of_place, timings[-1]))
-
-    def _timing(self, cells: dict[str, str]) -> Timing | None:
-        time = cells.get("time") or cells.get("cputime", "N/A")
-        figures = time, cells.get("algbw", "N/A"), cells["busbw"]
-        if "N/A" in figures:
             return None
-        wrong = cells.get("#wrong", "N/A")
-        time_us, algbw, busbw = map(float, figures)
-        return Timing(time_us, algbw, busbw, None if wrong == "N/A" else float(wrong))
+        groups = [cells[rooted + at * width :][:width] for at in range(self._groups)]
+        timings = [_timing(dict(zip(self._columns, group, strict=True))) for group in groups]
+        if len(timings) == 1:
+            timings.insert(self._only_out_of_place, None)
+        if not any(timings):
+            return None
+        root = int(cells[0]) if rooted and cells[0].isdecimal() else -1
+        return Row(int(size), data_type, timings[0], timings[-1], int(count), reduction, root)
+
+
+def _timing(cells: dict[str, str]) -> Timing | None:
+    time = cells.get("time") or cells.get("cputime", "N/A")
+    figures = time, cells.get("algbw", "N/A"), cells.get("busbw", "N/A")
+    if "N/A" in figures:
+        return None
+    wrong = cells.get("#wrong", "N/A")
+    time_us, algbw, busbw = map(float, figures)
+    return Timing(time_us, algbw, busbw, None if wrong == "N/A" else float(wrong))
 
 
 def _is_cell(text: str) -> bool:

@@ -24,6 +24,10 @@ def judged(text=GOOD, status=0, **expected):
     return sweep.judge(Result("n1", "mpirun", status, text), replace(EXPECTED, **expected))
 
 
+def figures(findings, name="bus_bandwidth"):
+    return [m.value for m in findings.measurements if m.name == name]
+
+
 def without(word):
     return "\n".join(line for line in GOOD.splitlines() if word not in line)
 
@@ -31,7 +35,7 @@ def without(word):
 def test_a_healthy_run_passes_with_the_in_place_figure_of_each_size():
     findings = judged()
     assert findings.status == "passed"
-    assert [m.value for m in findings.measurements] == [179.9, 183.88, 186.35, 188.03, 189.33]
+    assert figures(findings) == [179.9, 183.88, 186.35, 188.03, 189.33]
 
 
 def test_a_low_number_fails():
@@ -69,7 +73,7 @@ def test_what_may_not_pass(changes, status, words):
 
 def test_a_size_rounded_down_among_the_ranks_still_meets_its_limit():
     findings = judged(GOOD.replace("  8589934592  ", "  8589934464  "), collective="all_gather")
-    assert (findings.status, findings.measurements[-1].limit.min) == ("passed", 180)
+    assert (findings.status, findings.measurements[-3].limit.min) == ("passed", 180)
 
 
 def test_the_users_limits_replace_the_platforms():

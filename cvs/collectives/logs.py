@@ -1,0 +1,86 @@
+"""What the output of nccl-tests, rccl-tests or hccl_demo shows by itself, with no cluster file."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from cvs.collectives import bandwidth, sweep
+from cvs.collectives.bandwidth import Point
+from cvs.results import Findings, Limit, units
+from cvs.results.model import Label
+from cvs.text import plural
+from cvs.tools import hccl_demo
+from cvs.tools.nccl_table import Table
+
+
+def judge_nccl(table: Table, subject: str, limits: Mapping[int, Limit] | None = None) -> Findings:
+    """Every row, in both placements. `limits` are on bus bandwidth, by size."""
+    findings = sweep.tool_faults(table, subject)
+    if len(table.hosts) > 1:
+        findings.add(sweep.socket_faults(table.networks, {}))
+    if not table.rows:
+        findings.gap(f"{subject}: no result was printed")
+    elif not table.finished:
+        findings.gap(f"{subject}: the output is cut off before its end")
+    elif table.separate_jobs <= 1 and not any(t.busbw for r in table.rows for t in r.timings):
+        findings.gap(f"{subject}: the bus bandwidth is 0 at every size, so no data moved")
+    if table.shortened:
+        findings.remark(f"{subject}: the tool lowered its largest size, for lack of GPU memory")
+    limits = limits or {}
+    met = _measure_rows(table, subject, limits, findings)
+    for size in sorted(limits.keys() - met):
+        findings.gap(f"{subject}: the limit at {units.size(size)} met no measurement")
+    return findings
+
+
+def _measure_rows(
+    table: Table, subject: str, limits: Mapping[int, Limit], findings: Findings
+) -> set[int]:
+    collective, met = table.collective, set()
+    seen: Counter[tuple[int, str]] = Counter()
+    for row in table.rows:
+        labels: dict[str, Label] = {"nodes": subject, "collective": collective or "collective"}
+        seen[row.size, row.data_type] += 1
+        if (cycle := seen[row.size, row.data_type]) > 1 and row.size:
+            labels["cycle"] = cycle
+        met.add(size := sweep.size_asked(row.size, list(limits), len(table.ranks)))
+        for placement, timing in (("out-of-place", row.out_of_place), ("in-place", row.in_place)):
+            if timing:
+                limit = limits.get(size) if timing is sweep.judged(row, collective) else None
+                point = Point(row.size, timing.time_us, timing.algbw, timing.busbw)
+                own = labels | {"type": row.data_type, "placement": placement}
+                bandwidth.record(findings, point, None, limit, **own)
+    return met
+
+
+def judge_hccl(
+    report: hccl_demo.Report,
+    subject: str,
+    limit_of: Callable[[hccl_demo.Row], Limit | None] = lambda row: None,
+    ceiling: float | None = None,
+) -> Findings:
+    """Every result. hccl_demo's NW bandwidth is the bus bandwidth."""
+    findings = hccl_faults(report, subject)
+    if not report.finished:
+        problem = "the output is cut off" if report.rows else "no result was printed"
+        findings.gap(f"{subject}: {problem}")
+    for row in report.rows:
+        time_us = row.time_us or (row.size / row.algo_bw / 1e3 if row.algo_bw else None)
+        labels: dict[str, Label] = {"nodes": subject, "collective": row.collective}
+        labels |= {"type": row.data_type} | ({"ranks": row.ranks} if row.ranks else {})
+        point = Point(row.size, time_us, row.algo_bw, row.nw_bw)
+        bandwidth.record(findings, point, ceiling, limit := limit_of(row), **labels)
+        if row.device_time_us is not None:
+            findings.measure("device_time", row.device_time_us, "us", None, **labels, size=row.size)
+        if row.nw_bw == 0 or (limit and row.nw_bw is None):
+            findings.gap(f"{subject} {row.collective}: no bandwidth at {units.size(row.size)}")
+    return findings
+
+
+def hccl_faults(report: hccl_demo.Report, subject: str) -> Findings:
+    findings = Findings()
+    if bad := sorted(report.bad_ranks):
+        ranks = f"{plural(len(bad), 'rank')} ({', '.join(map(str, bad))})"
+        findings.fault(f"{subject}: wrong data on {ranks}")
+    for failure in report.failures:
+        findings.fault(f"{subject}: {failure}")
+    return findings
