@@ -1,0 +1,46 @@
+"""Show what got worse, got better and changed between two runs.
+
+Exit status: 0 nothing got worse, 1 something did, 4 bad input, 5 nothing could be compared.
+"""
+
+import argparse
+from pathlib import Path
+
+from cvs.results import comparison, figures, store
+from cvs.results.comparison import Difference
+from cvs.text import printable
+
+_WORSE, _NOTHING_COMPARED = 1, 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD", help="a run's folder or results.json")
+    parser.add_argument("new", type=Path, metavar="NEW", help="the same of a later run")
+    parser.add_argument(
+        "--tolerance",
+        type=figures.tolerance,
+        default=figures.DEFAULT_TOLERANCE,
+        metavar="PERCENT",
+        help="smaller differences are not shown (default: %(default)g)",
+    )
+
+
+def main(options: argparse.Namespace) -> int:
+    old, new = store.load(options.old), store.load(options.new)
+    found = comparison.compare(old, new, options.tolerance)
+    stamp = " (SIMULATED)" if new.simulated else ""
+    lines = [
+        f"{label}  {run.cluster}, {run.started}: {run.verdict.upper()}{stamp}"
+        for label, run in (("Old", old), ("New", new))
+    ]
+    for title, differences in found.sections.items():
+        lines += ["", f"{title}: {len(differences) or 'nothing'}", *map(_line, differences)]
+    print(printable("\n".join([*lines, "", found.summary])))
+    return _WORSE if found.worse else 0 if found.checks else _NOTHING_COMPARED
+
+
+def _line(found: Difference) -> str:
+    change = f" ({found.change})" if found.change else ""
+    return "  " + " ".join(
+        f"{found.where}: {found.what}: {found.old} -> {found.new}{change}".split()
+    )

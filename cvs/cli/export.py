@@ -1,0 +1,48 @@
+"""Write a run's measurements as CSV, or as a text file for Prometheus."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from cvs.errors import InputError
+from cvs.report import prometheus, spreadsheet
+from cvs.results import store
+
+_FORMATS = {"csv": spreadsheet.render, "prometheus": prometheus.render}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="DIR", help="a run's folder or results.json")
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=_FORMATS,
+        help="default: prometheus if FILE ends in .prom, else csv",
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+
+
+def main(options: argparse.Namespace) -> int:
+    out = options.out
+    implied = "prometheus" if out and out.suffix == ".prom" else "csv"
+    data = _FORMATS[options.format or implied](store.load(options.run)).encode()
+    if out is None:
+        sys.stdout.buffer.write(data)
+        return 0
+    try:
+        if out.name == store.FILE_NAME or (out.exists() and not out.is_file()):
+            raise InputError(f"{out}: not a file to export to; name one such as run.csv")
+        _replace(out, data)
+    except OSError as error:
+        raise InputError(f"{out}: {error.strerror}") from None
+    return 0
+
+
+def _replace(file: Path, data: bytes) -> None:
+    """All at once: a collector may read it at any moment."""
+    draft = file.with_name(f".{file.name}.new")
+    try:
+        draft.write_bytes(data)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,39 @@
+"""Put reruns, such as that of a repaired node, into the results and the report of the full run.
+
+The later result of each check counts. The runs given are left as they are.
+Exit status: 0 if the merged verdict is pass, 1 if it is not, 4 bad input.
+"""
+
+import argparse
+from functools import reduce
+from pathlib import Path
+
+from rich.console import Console
+
+from cvs.cli import arguments
+from cvs.errors import InputError
+from cvs.report import REPORT_FILE, console, dashboard
+from cvs.results import merging, store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("full", type=Path, metavar="FULL", help="a run's folder or results.json")
+    parser.add_argument("reruns", type=Path, nargs="+", metavar="RERUN", help="later runs")
+    arguments.add_out(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    reruns = sorted(map(store.load, options.reruns), key=lambda run: run.started)
+    run = reduce(merging.merge, reruns, store.load(options.full))
+    out = arguments.out_folder(options)
+    try:
+        # Its junit.xml and node lists would contradict the merged results.
+        if (out / store.FILE_NAME).exists():
+            raise InputError(f"{out}: already holds a run; choose a new folder with --out")
+        out.mkdir(parents=True, exist_ok=True)
+        store.save(run, out)
+        (out / REPORT_FILE).write_text(dashboard.page(run), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{out}: cannot write here: {error.strerror}") from None
+    console.summarise(Console(highlight=False, soft_wrap=True), run, str(out / REPORT_FILE), None)
+    return int(run.verdict != "pass")

@@ -1,0 +1,95 @@
+"""The numbers of a check in a form that can be set against those of another run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from statistics import median
+from typing import NamedTuple
+
+from cvs.errors import InputError
+from cvs.results import units
+from cvs.results.model import Label, Measurement, Run
+
+DEFAULT_TOLERANCE = 10.0
+
+_RATE = re.compile(r"/s(ec)?\b|ps$", re.IGNORECASE)
+_TIMES = ("ns", "us", "ms", "s")
+# Times that say when and not how long. They hover round zero, where a ratio means nothing.
+_INSTANTS = re.compile(r"clock|offset|skew|uptime")
+_BARE_LABELS = ("node", "device", "nodes", "collective", "tool", "direction")
+
+
+class Figure(NamedTuple):
+    """What a number is of."""
+
+    name: str
+    unit: str
+    labels: tuple[tuple[str, Label], ...]
+
+    @property
+    def better(self) -> int:
+        """1 if more is better, -1 if less is, and 0 for what is neither a rate nor a duration."""
+        if _RATE.search(self.unit):
+            return 1
+        return -1 if self.unit in _TIMES and not _INSTANTS.search(self.name) else 0
+
+    def __str__(self) -> str:
+        labels = dict(self.labels)
+        size = labels.pop("size") if isinstance(labels.get("size"), int) else None
+        words = [str(labels.pop(key)) for key in _BARE_LABELS if key in labels]
+        words.append(self.name.replace("_", " "))
+        if size is not None:
+            words.append(f"at {units.size(int(size))}")
+        if labels:
+            words.append(f"({', '.join(f'{key} {value}' for key, value in labels.items())})")
+        return " ".join(words)
+
+
+def identity(check_id: str) -> str:
+    """The id without its folders, which depend on where pytest was started."""
+    file, separator, name = check_id.partition("::")
+    return PurePosixPath(file).name + separator + name
+
+
+def figure_of(measurement: Measurement) -> Figure | None:
+    """None for a single flow: its partners differ from run to run."""
+    if "sender" in measurement.labels:
+        return None
+    labels = sorted(label for label in measurement.labels.items() if label[0] != "step")
+    return Figure(measurement.name, measurement.unit, tuple(labels))
+
+
+def figures(measurements: Iterable[Measurement]) -> dict[Figure, float]:
+    """Repeats, such as the steps of a training run, count by their median."""
+    values: dict[Figure, list[float]] = defaultdict(list)
+    for measurement in measurements:
+        if figure := figure_of(measurement):
+            values[figure].append(measurement.value)
+    return {figure: median(repeats) for figure, repeats in values.items()}
+
+
+def moved(old: float, new: float, tolerance: float) -> int:
+    """1 if it rose by more than `tolerance` percent of the old value, -1 if it fell so, else 0."""
+    allowed = abs(old) * (tolerance / 100 + 1e-12)  # Exactly the tolerance is inside it.
+    return (new - old > allowed) - (old - new > allowed)
+
+
+def change(old: float, new: float) -> str:
+    return f"{(new - old) / abs(old):+.1%}" if old else ""
+
+
+def tolerance(text: str) -> float:
+    """A percentage as typed on a command line."""
+    if not re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)? ?%?", text.strip()):
+        raise InputError(f"tolerance {text!r}: give a percentage from 0 to 99, such as 5")
+    return float(text.strip().rstrip("%"))
+
+
+def refuse_mixing(old: Run, simulated: bool) -> None:
+    if old.simulated != simulated:
+        kinds = ("simulated", "real") if old.simulated else ("real", "simulated")
+        raise InputError(
+            f"the run of {old.started} is {kinds[0]} and the other is {kinds[1]}; "
+            "simulated and real results are never mixed"
+        )

@@ -1,0 +1,144 @@
+"""cvs compare, merge and export."""
+
+import csv
+import io
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from cvs.cli import main
+from cvs.results import Limit, Measurement, Suspect
+from unittests.support.commands import results, statuses
+from unittests.support.runs import check, rate, saved
+
+BAD_NIC = Suspect(kind="nic", node="n2", device="x0", cause="cable", remedy="Replace it.")
+
+
+def latency(value):
+    return Measurement("latency", value, "us")
+
+
+class TestCompare:
+    def test_it_sorts_differences_into_worse_better_and_changed(self, capsys):
+        def kernel(version):
+            return {node: {"kernel": version, "firmware": "1"} for node in ("n1", "n2")}
+
+        old = saved(
+            "old",
+            check("n1", rate(100), latency(4), facts=kernel("6.5")),
+            check("n2", rate(100), latency(4), status="error"),
+            check("n3"),
+        )
+        new = saved(
+            "new",
+            check("n1", rate(50), latency(2), status="failed", facts=kernel("6.8")),
+            check("n2", rate(95), latency(8)),
+            day=2,
+        )
+        assert main(["compare", old, new]) == 1
+        assert capsys.readouterr().out.splitlines()[3:] == [
+            "Worse: 3",
+            "  fabric: test_speed[n1]: passed -> failed",
+            "  fabric test_speed: n1 bandwidth: 100 Gb/s -> 50 Gb/s (-50.0%)",
+            "  fabric test_speed: n2 latency: 4 us -> 8 us (+100.0%)",
+            "",
+            "Better: 2",
+            "  fabric: test_speed[n2]: error -> passed",
+            "  fabric test_speed: n1 latency: 4 us -> 2 us (-50.0%)",
+            "",
+            "Changed: 1",
+            "  n[1-2]: kernel: 6.5 -> 6.8",
+            "",
+            "Compared 2 checks and 4 figures, with 10% allowed. "
+            "Not compared: 1 check only in the old run.",
+        ]
+
+    def test_the_exit_status(self):
+        old, new = saved("old", check("n1", rate(100))), saved("new", check("n1", rate(95)))
+        assert main(["compare", old, new]) == 0
+        assert main(["compare", old, new, "--tolerance", "2%"]) == 1
+        assert main(["compare", old, new, "--tolerance", "nan"]) == 4
+        assert main(["compare", old, "missing"]) == 4
+        assert main(["compare", old, saved("simulated", check("n1"), simulated=True)]) == 4
+        assert main(["compare", old, saved("other", check("n9", rate(100)))]) == 5
+
+
+class TestMerge:
+    @pytest.fixture
+    def full(self):
+        failed = check("n2", status="failed", suspects=[BAD_NIC], notes=["Look at n2."])
+        return saved("full", check("n1"), failed, check("n3"), day=2)
+
+    def test_the_repaired_node_turns_the_verdict_and_each_result_keeps_its_time(self, full):
+        assert main(["merge", full, saved("again", check("n2"), day=3), "--out", "out"]) == 0
+        merged = results()
+        assert (merged["verdict"], merged["suspects"]) == ("pass", [])
+        assert merged["good_nodes"] == ["n1", "n2", "n3"]
+        assert [each["finished"][8:10] for each in merged["checks"]] == ["02", "03", "02"]
+        assert merged["notes"] == [
+            "Merged from the rerun of 2026-03-03T12:00:00+00:00 on n2: "
+            "1 passed, in place of 1 failed."
+        ]
+        assert "2026-03-03" in Path("out/report.html").read_text()
+        assert results(full)["verdict"] == "fail"
+
+    def test_a_skip_takes_no_failure_back_and_the_latest_rerun_counts(self, full):
+        last = saved("last", check("n1", status="error"), check("n2", status="skipped"), day=4)
+        assert main(["merge", full, last, saved("first", check("n1"), day=3), "--out", "out"]) == 1
+        assert list(statuses(results()).values()) == ["error", "failed", "passed"]
+
+    def test_a_pass_on_fewer_nodes_takes_no_failure_back(self):
+        both = saved("both", replace(check("n1", status="failed"), nodes=["n1", "n2"]), check("n3"))
+        assert main(["merge", both, saved("again", check("n1"), check("n3"), day=2)]) == 1
+
+    def test_a_run_is_whole_only_when_nothing_is_left_out(self):
+        again = saved("again", check("n1"), check("n2"), day=2)
+        stopped = saved("stopped", check("n1"), not_run=[check("n2").id])
+        assert main(["merge", stopped, again]) == 0
+        assert main(["merge", saved("killed", check("n1"), finished=""), again]) == 1
+
+    @pytest.mark.parametrize(
+        ("node", "fields", "out", "said"),
+        [
+            ("n2", {"day": 1}, "out", "give the full run first"),
+            ("n9", {"day": 3}, "out", "share no node"),
+            ("n2", {"day": 3, "simulated": True}, "out", "never mixed"),
+            ("n2", {"day": 3}, "full", "already holds a run"),
+        ],
+    )
+    def test_what_is_refused(self, full, capsys, node, fields, out, said):
+        assert main(["merge", full, saved("again", check(node), **fields), "--out", out]) == 4
+        assert said in capsys.readouterr().err
+
+
+class TestExport:
+    @pytest.fixture
+    def run(self):
+        labels = {"device": '=cmd|"x"\n\\', "unit": 3, "a-b": "\t@x"}
+        slow = Measurement("bandwidth", -1.5, "Gb/s", labels, Limit(min=2, source="+guide"))
+        failed = check("n2", slow, slow, rate(1, sender="n2"), status="failed", suspects=[BAD_NIC])
+        return saved("run", check("n1", status="error"), failed)
+
+    def test_csv_keeps_numbers_and_starts_no_formula(self, run, capsys):
+        assert main(["export", run]) == 0
+        unmeasured, slow, _, flow = csv.DictReader(io.StringIO(capsys.readouterr().out))
+        assert (unmeasured["status"], unmeasured["value"]) == ("error", "")
+        assert (slow["value"], slow["min"], slow["within_limit"]) == ("-1.5", "2.0", "false")
+        assert (slow["unit"], slow["label_unit"], flow["within_limit"]) == ("Gb/s", "3", "")
+        assert [slow[key][:2] for key in ("device", "limit_source", "a-b")] == ["'=", "'+", "'@"]
+
+    def test_prometheus_gets_each_series_once_and_escaped(self, run):
+        assert main(["export", run, "--out", "cvs.prom"]) == 0
+        lines = [line for line in Path("cvs.prom").read_text().splitlines() if line[0] != "#"]
+        values = dict(line.rsplit(" ", 1) for line in lines)
+        assert len(values) == len(lines) == 11
+        common = 'cluster="east",simulated="false"'
+        assert values[f"cvs_run_passed{{{common}}}"] == "0"
+        assert values[f'cvs_suspect{{{common},kind="nic",part="n2 x0"}}'] == "1"
+        assert lines[-4].endswith(r'device="=cmd|\"x\"\n\\",node="n2",label_unit="3"} -1.5')
+
+    @pytest.mark.parametrize("out", ["run", "run/results.json", "missing/run.csv"])
+    def test_it_spoils_no_run(self, run, out):
+        assert main(["export", run, "--out", out]) == 4
+        assert results(run)["verdict"] == "fail"
