@@ -2,6 +2,7 @@
 
 The lab needs no root, has no route out, and ends with the command. For example:
   cvs lab --fault slow:node03:rail1 -- cvs run fabric
+  cvs lab --rdma --fault slow:node02:rxe1 -- cvs run rdma ibperf
   cvs lab --simulate mi300x -- cvs run --config_file my_config.json
 """
 
@@ -10,14 +11,16 @@ import os
 import shlex
 
 from cvs.errors import InputError
-from cvs.lab import hardware, sandbox, spec
+from cvs.lab import faults, hardware, sandbox, spec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "faults:\n" + "\n".join(
         f"  {kind:14} {what}" for kind, what in spec.FAULTS.items()
     )
-    parser.add_argument("--nodes", type=int, default=4, metavar="N", help="hosts (default: 4)")
+    parser.add_argument(
+        "--nodes", type=int, metavar="N", help="hosts (default: 4, or 3 with --rdma)"
+    )
     parser.add_argument(
         "--leaves",
         type=int,
@@ -32,7 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KIND:WHERE",
         help="WHERE is node03:rail1, node03 (all of its links) or leaf2; may be repeated",
     )
-    parser.add_argument(
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--rdma", action="store_true", help="make the hosts virtual machines with real Soft-RoCE"
+    )
+    kind.add_argument(
+        "--replant",
+        action="store_true",
+        help="inside a running lab: lift its faults, and plant those of --fault",
+    )
+    kind.add_argument(
         "--simulate",
         type=str.lower,
         choices=hardware.platforms(),
@@ -44,11 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    if not 1 <= options.nodes <= spec.MOST_NODES:
-        raise InputError(f"--nodes must be from 1 to {spec.MOST_NODES}")
-    if not 1 <= options.leaves <= options.nodes:
-        raise InputError("--leaves must be from 1 to the number of nodes")
-    lab = spec.Lab(node_count=options.nodes, leaf_count=options.leaves, simulate=options.simulate)
+    if options.replant:
+        return _replant(options)
+    lab = _lab(options)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     ours = options.words[: len(options.words) - len(options.command)]
     # The lab is gone by the time its summary is read, so a rerun has to start it again.
@@ -60,3 +70,28 @@ def main(options: argparse.Namespace) -> int:
     return sandbox.run(
         lab.with_faults(options.fault), command or [os.environ.get("SHELL", "sh")], again
     )
+
+
+def _lab(options: argparse.Namespace) -> spec.Lab:
+    usual, most = (3, spec.MOST_GUESTS) if options.rdma else (4, spec.MOST_NODES)
+    nodes = usual if options.nodes is None else options.nodes
+    if not 1 <= nodes <= most:
+        raise InputError(f"--nodes must be from 1 to {most}")
+    if not 1 <= options.leaves <= nodes:
+        raise InputError("--leaves must be from 1 to the number of nodes")
+    return spec.Lab(
+        node_count=nodes, leaf_count=options.leaves, simulate=options.simulate, rdma=options.rdma
+    )
+
+
+def _replant(options: argparse.Namespace) -> int:
+    if not spec.FOLDER.exists():
+        raise InputError("--replant works inside a lab: start one with `cvs lab`, and run it there")
+    if options.command or options.nodes is not None:
+        raise InputError("--replant takes --fault alone")
+    before = spec.running()
+    lab = before.with_faults(options.fault)
+    if any(fault.kind in spec.SIMULATED_FAULTS for fault in {*before.faults} ^ {*lab.faults}):
+        raise InputError("--replant cannot change faults of simulated hardware; start a new lab")
+    faults.replant(lab)
+    return 0

@@ -2,23 +2,27 @@
 
 import json
 import os
+import select
 import shlex
 import subprocess
 import sys
 import sysconfig
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import asyncssh
 
 from cvs.errors import LabError
-from cvs.lab import network, simulation
+from cvs.lab import guests, network, simulation
 from cvs.lab.spec import FOLDER, Lab, interface
+from cvs.text import printable, shorten
 
 OUR_PROGRAMS = sysconfig.get_path("scripts")  # python3, cvs, and mpirun from the mpi extra.
 
 _BIN = FOLDER / "bin"
+_SECONDS_TO_START = 180
 # The shell stays as the host's first process, to reap its orphans.
 _BOOT = """set -e
 echo {node} >/proc/sys/kernel/hostname
@@ -37,8 +41,10 @@ def start(lab: Lab) -> Path:
     servers = {node: _boot(lab, node) for node in lab.nodes}
     for node, server in servers.items():
         assert server.stdout
-        if not server.stdout.readline():
-            raise LabError(f"{node} did not start: {(FOLDER / node / 'boot.log').read_text()}")
+        ready = select.select([server.stdout], [], [], _SECONDS_TO_START)[0]
+        if not ready or not server.stdout.readline():
+            logs = (log.read_text(errors="replace") for log in (FOLDER / node).glob("*.log"))
+            raise LabError(f"{node} did not start: {shorten(printable(''.join(logs)), 3000)}")
     cluster_file = FOLDER / "cluster.json"
     cluster_file.write_text(json.dumps(_cluster(lab), indent=2) + "\n")
     return cluster_file
@@ -58,6 +64,8 @@ def _cluster(lab: Lab) -> dict[str, Any]:
     }
     if lab.simulate:
         return cluster | {"platform": lab.simulate, "simulated": True}
+    if lab.rdma:
+        return cluster | {"platform": "generic", "backend_nics": list(map(lab.device, lab.rails))}
     return cluster | {"platform": "generic", "backend_interfaces": list(map(interface, lab.rails))}
 
 
@@ -77,14 +85,20 @@ def _boot(lab: Lab, node: str) -> subprocess.Popen[bytes]:
         "LANG": "C.UTF-8",
         "OMPI_MCA_plm_rsh_agent": "lab-ssh",
         "PRTE_MCA_plm_ssh_agent": "lab-ssh",
+        "HYDRA_LAUNCHER": "rsh",
+        "HYDRA_LAUNCHER_EXEC": str(_BIN / "lab-ssh"),
+        "UCX_TLS": "tcp,self",  # It would otherwise use shared memory between the hosts.
+        "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+        "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "16",
     }
     environment |= {
         name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ
     }
     isolate = ["ip", "netns", "exec", node, "unshare", "-uip", "--fork", "--mount-proc"]
+    host = guests.command(lab, node, lab.guest_kernel) if lab.guest_kernel else ["sh", "-c", script]
     with (home / "boot.log").open("wb") as log:
         return subprocess.Popen(
-            [*isolate, "sh", "-c", script],
+            [*isolate, *host],
             env=environment,
             cwd=home,
             stdin=subprocess.DEVNULL,
@@ -114,9 +128,14 @@ def _write_names(lab: Lab) -> None:
 
 
 def _write_programs(modules: Mapping[str, str]) -> None:
-    """Each program runs a module of ours, with its own name as the first argument."""
+    """Each program runs a module of ours, with its own name as the first argument.
+
+    A module that names a SCRIPT has that run instead, by a bare interpreter, which starts fast.
+    """
     _BIN.mkdir()
     for name, module in modules.items():
-        start = shlex.join([sys.executable, "-Wignore", "-m", module, name])
+        script = getattr(import_module(module), "SCRIPT", None)
+        how = ["-IS", str(script)] if script else ["-Wignore", "-m", module]
+        start = shlex.join([sys.executable, *how, name])
         (_BIN / name).write_text(f'#!/bin/sh\nexec {start} "$@"\n')
         (_BIN / name).chmod(0o755)

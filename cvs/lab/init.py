@@ -8,7 +8,7 @@ import sys
 import msgspec
 
 from cvs.errors import LabError
-from cvs.lab import hosts, network
+from cvs.lab import doorway, faults, hosts, network
 from cvs.lab.spec import FOLDER, Lab
 
 _COULD_NOT_BUILD = 3
@@ -20,7 +20,7 @@ def main(written: str, command: list[str]) -> int:
     try:
         network.call(["mount", "-t", "tmpfs", "lab", "/run"])
         FOLDER.mkdir()
-        (FOLDER / "lab.json").write_text(written)
+        faults.publish(lab)
         network.build(lab)
         cluster_file = hosts.start(lab)
     except LabError as error:
@@ -30,7 +30,9 @@ def main(written: str, command: list[str]) -> int:
     path = f"{os.environ['PATH']}:{hosts.OUR_PROGRAMS}"
     try:
         child = subprocess.Popen(
-            command, env=os.environ | {"CLUSTER_FILE": str(cluster_file), "PATH": path}
+            command,
+            env=os.environ | {"CLUSTER_FILE": str(cluster_file), "PATH": path},
+            pass_fds=doorway.descriptors(),
         )
     except OSError as error:
         print(f"cvs lab: {command[0]}: {error.strerror}", file=sys.stderr)

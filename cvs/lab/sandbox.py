@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from cvs.errors import LabError
+from cvs.lab import doorway, guest_kernel
 from cvs.lab.spec import Lab
 
 _NEEDED = {"ip": "iproute2", "tc": "iproute2", "unshare": "util-linux", "setpriv": "util-linux"}
@@ -38,16 +40,22 @@ Run the command with sudo, or allow them:
 def run(lab: Lab, command: Sequence[str], environment: dict[str, str] | None = None) -> int:
     """Run the command beside the lab, and return its exit status."""
     path = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
-    env = os.environ | (environment or {}) | {"PATH": path}
+    # Started inside an allocation, the lab must not test the job's real nodes.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
+    env = inherited | (environment or {}) | {"PATH": path}
     lossy = any(fault.kind == "loss" for fault in lab.faults)
-    for program, package in (_NEEDED | ({"nft": "nftables"} if lossy else {})).items():
-        if not shutil.which(program, path=path):
-            raise LabError(f"the lab needs {program}; install the package {package}")
+    needed = _NEEDED | ({"nft": "nftables"} if lossy else {})
+    needed |= guest_kernel.NEEDED if lab.rdma else {}
+    if lacking := {p: package for p, package in needed.items() if not shutil.which(p, path=path)}:
+        packages = " ".join(dict.fromkeys(lacking.values()))
+        raise LabError(f"the lab needs {', '.join(lacking)}; run `sudo apt-get install {packages}`")
     trial = subprocess.run(
         [*_ENTER, "ip", "link", "set", "lo", "up"], env=env, capture_output=True, text=True
     )
     if trial.returncode:
         raise LabError(_FORBIDDEN.format(said=trial.stderr.strip()))
+    if lab.rdma:
+        lab = msgspec.structs.replace(lab, guest_kernel=guest_kernel.prepare())
     inside = [
         sys.executable,
         "-Wignore",
@@ -56,7 +64,12 @@ def run(lab: Lab, command: Sequence[str], environment: dict[str, str] | None = N
         msgspec.json.encode(lab).decode(),
         *command,
     ]
-    with subprocess.Popen([*_ENTER, *inside], env=env) as process:
+    with (
+        socket.socket() as door,
+        subprocess.Popen(
+            [*_ENTER, *inside], env=env | doorway.naming(door), pass_fds=[door.fileno()]
+        ) as process,
+    ):
         try:
             return process.wait()
         except KeyboardInterrupt:  # The command got it too, and may have a report to write.

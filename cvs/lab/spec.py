@@ -11,7 +11,9 @@ from cvs.text import fold, suggest
 
 FOLDER = Path("/run/cvs-lab")  # In memory, and seen only inside the lab.
 MOST_NODES = 64
+MOST_GUESTS = 8
 SLOW_SHARE = 0.25
+SMALL_MTU = 1500
 CONTROLLER_ADDRESS = "198.18.0.254"  # 198.18.0.0/15 is set aside for benchmarks.
 
 FAULTS = {
@@ -22,7 +24,11 @@ FAULTS = {
     "blackhole": "a link that has carrier and delivers nothing",
     "loss": "a link that drops one packet in five (needs nftables)",
     "uplink": "a leaf whose uplinks have half of their capacity",
+    "mtu": f"a NIC with an MTU of {SMALL_MTU}",
+    "pcie": "a NIC whose PCIe link has half of its lanes (needs --simulate)",
+    "acs": "PCIe ACS left on above a NIC (needs --simulate)",
 }
+SIMULATED_FAULTS = {"pcie", "acs"}
 
 
 class Fault(msgspec.Struct, frozen=True):
@@ -33,10 +39,19 @@ class Fault(msgspec.Struct, frozen=True):
     """None is every rail."""
 
 
+class Kernel(msgspec.Struct, frozen=True):
+    folder: str
+    """Holds vmlinuz, and in modules/ those to load, named in the order of loading."""
+    kvm: bool
+
+
 class Lab(msgspec.Struct, frozen=True, kw_only=True):
     node_count: int = 4
     leaf_count: int = 1
     simulate: str | None = None
+    rdma: bool = False
+    """The hosts are virtual machines with Soft-RoCE."""
+    guest_kernel: Kernel | None = None
     faults: tuple[Fault, ...] = ()
 
     @property
@@ -54,6 +69,8 @@ class Lab(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def megabits(self) -> int:
         """Each link's rate, low enough for two cores to fill them all at once."""
+        if self.rdma:
+            return 48 // max(self.node_count, 3)
         return min(200, 1600 // (self.node_count * len(self.rails)) or 1)
 
     @property
@@ -69,10 +86,17 @@ class Lab(msgspec.Struct, frozen=True, kw_only=True):
 
     def device(self, rail: int) -> str:
         """What results call the NIC of a rail."""
+        if self.rdma:
+            return f"rxe{rail}"
         return f"{hardware.rdma_device}{rail}" if (hardware := self.hardware) else interface(rail)
 
     def planted(self, where: str, rail: int) -> set[str]:
         return {f.kind for f in self.faults if f.where == where and f.rail in (None, rail)}
+
+    def share(self, node: str, rail: int, direction: str) -> float:
+        """How much of its rate a link has left, for the node to "send" or to "receive"."""
+        faults = self.planted(node, rail)
+        return SLOW_SHARE if faults & {"slow", f"slow-{direction}"} else 1 - ("pcie" in faults) / 2
 
     def with_faults(self, written: list[str]) -> "Lab":
         """Faults as the command line has them: KIND:NODE[:NIC] or uplink:LEAF."""
@@ -86,6 +110,8 @@ class Lab(msgspec.Struct, frozen=True, kw_only=True):
             problem = f"no such kind; {suggest(kind, FAULTS)}"
         elif kind == "uplink" and self.leaf_count < 2:
             problem = "a lab with one leaf has no uplink; add --leaves 3"
+        elif kind in SIMULATED_FAULTS and not self.simulate:
+            problem = "only simulated hardware has this fault; add --simulate mi300x"
         elif where not in places:
             problem = f"say where, as in {kind}:{places[-1]}; the lab has {fold(places)}"
         elif nic and nic not in rails:

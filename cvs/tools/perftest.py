@@ -39,13 +39,18 @@ class Workload:
     """What both ends must agree on."""
 
     tool: str = "ib_write_bw"
-    size: int = 1 << 20
+    size: int = 65536
     qps: int = 1
     bidirectional: bool = False
 
     @property
     def latency(self) -> bool:
         return self.tool.endswith("_lat")
+
+    @property
+    def reads(self) -> bool:
+        """Data then goes to the client, where otherwise it comes from it."""
+        return "_read_" in self.tool
 
     def arguments(self, seconds: int, iterations: int) -> list[str]:
         """Latency is counted in iterations, as a timed run gives no median and no percentile."""

@@ -1,0 +1,1 @@
+"""RDMA bandwidth and latency of every NIC, measured by perftest."""

@@ -1,0 +1,96 @@
+"""The shell scripts that run a node's share of a round, in one exec for all of its flows.
+
+Every line that they print starts with a flow's number:
+  3 port 18515    its server listens      3 | text    a line of the tool's output
+  3 taken 18515   that port was not free  3 exit 0    the tool's exit status
+"""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+_RUN = r"""set -f
+run() {
+  id=$1 cpus=$2; shift 2
+  [ -z "$cpus" ] || { read -r self _ </proc/self/stat; taskset -pc "$cpus" $self; } >/dev/null 2>&1
+  said=$("$@" 2>&1); status=$? IFS='
+'
+  for line in $said; do printf '%s | %s\n' $id "$line"; done
+  echo "$id exit $status"
+}"""
+# Connecting would use up the server's one accept, and its banner stays buffered in a pipe.
+_SERVE = r"""look() {
+  open=' '
+  for word in $(grep -hsoE '[0-9A-F]{4} 0+:0000 0A' /proc/net/tcp /proc/net/tcp6); do
+    case $word in ????) open="$open$((0x$word)) ";; esac
+  done
+}
+is_open() { case $open in *" $1 "*) ;; *) false;; esac; }
+serve() {
+  while is_open $port; do echo "$1 taken $port"; port=$((port + 1)); done
+  run "$@" -p $port &
+  starting="$starting $1:$!:$port" port=$((port + 1))
+}
+announce() {
+  while [ -n "$starting" ]; do
+    sleep 0.02; look; still=
+    for each in $starting; do
+      rest=${each#*:}
+      if is_open ${rest#*:}; then echo "${each%%:*} port ${rest#*:}"
+      elif kill -0 ${rest%:*} 2>/dev/null; then still="$still $each"; fi
+    done
+    starting=$still
+  done
+}
+starting=; look"""
+_LINE = re.compile(r"^(\d+) (\||exit|taken) (.*)\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Start:
+    words: Sequence[str]
+    cpus: str = ""
+    """Those near the NIC. Where the login may not use them, the tool runs on any."""
+
+
+@dataclass
+class Said:
+    text: str = ""
+    exit_status: int | None = None
+    taken_ports: list[str] = field(default_factory=list)
+
+
+def servers(starts: Mapping[int, Start], first_port: int) -> str:
+    lines = [_RUN, _SERVE, f"port={first_port}", *_calls("serve", starts), "announce", "wait"]
+    return "\n".join(lines)
+
+
+def clients(starts: Mapping[int, Start]) -> str:
+    return "\n".join([_RUN, *(f"{call} &" for call in _calls("run", starts)), "wait"])
+
+
+def listening(flow: int) -> str:
+    """The pattern of the line that settles a server's start; its group is the port, if any."""
+    return rf"^{flow} (?:port (\d+)|exit \d+)$"
+
+
+def ended(flow: int) -> str:
+    return rf"^{flow} exit \d+$"
+
+
+def split(stdout: str) -> dict[int, Said]:
+    flows: dict[int, Said] = {}
+    for flow, kind, rest in _LINE.findall(stdout):
+        said = flows.setdefault(int(flow), Said())
+        if kind == "|":
+            said.text += f"{rest}\n"
+        elif kind == "taken":
+            said.taken_ports.append(rest)
+        elif rest.isdecimal():
+            said.exit_status = int(rest)
+    return flows
+
+
+def _calls(function: str, starts: Mapping[int, Start]) -> list[str]:
+    return [shlex.join([function, str(at), s.cpus, *s.words]) for at, s in starts.items()]

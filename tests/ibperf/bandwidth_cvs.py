@@ -1,0 +1,38 @@
+"""Does every NIC reach its RDMA bandwidth?"""
+
+import pytest
+
+from cvs.ibperf import sweeps
+
+pytestmark = pytest.mark.ibperf
+
+
+@pytest.mark.cases("tool", sweeps.bandwidth_tools)
+def test_bandwidth(tool, node, measured, check):
+    """Every backend NIC sends and receives RDMA as fast as its peers, and inside the limits."""
+    check.add(measured(sweeps.measure, tool)[node])
+    check.assert_passed()
+
+
+@pytest.mark.cases("tool", sweeps.bandwidth_tools)
+def test_bidirectional(tool, node, measured, check):
+    """Loaded both ways at once, every backend NIC matches its peers, and is inside the limits."""
+    check.add(measured(sweeps.measure, tool, True)[node])
+    check.assert_passed()
+
+
+def plan(cluster, config, platform):
+    return sweeps.plan(config.ibperf, _points(cluster, config))
+
+
+def seconds(cluster, config, platform):
+    return sweeps.seconds(cluster, config.ibperf, _points(cluster, config))
+
+
+def _points(cluster, config):
+    return {
+        workload: limit
+        for both_ways in (False, True)
+        for tool in sweeps.bandwidth_tools(cluster, config)
+        for workload, limit in sweeps.sweep(config.ibperf, tool, both_ways).items()
+    }

@@ -1,0 +1,27 @@
+"""Does every NIC answer RDMA in time?"""
+
+import pytest
+
+from cvs.ibperf import sweeps
+
+pytestmark = pytest.mark.ibperf
+
+
+@pytest.mark.cases("tool", sweeps.latency_tools)
+def test_latency(tool, node, measured, check):
+    """Every backend NIC has the median RDMA latency of its peers, and is inside the limits."""
+    check.add(measured(sweeps.measure, tool)[node])
+    check.assert_passed()
+
+
+def plan(cluster, config, platform):
+    return sweeps.plan(config.ibperf, _points(cluster, config))
+
+
+def seconds(cluster, config, platform):
+    return sweeps.seconds(cluster, config.ibperf, _points(cluster, config))
+
+
+def _points(cluster, config):
+    each = (sweeps.sweep(config.ibperf, tool) for tool in sweeps.latency_tools(cluster, config))
+    return {workload: limit for sweep in each for workload, limit in sweep.items()}

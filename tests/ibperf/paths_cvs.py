@@ -1,0 +1,35 @@
+"""Do the three paths of AMD's acceptance guide reach their bandwidth?"""
+
+import pytest
+
+from cvs.ibperf import paths, sweeps
+
+pytestmark = pytest.mark.ibperf
+
+
+def test_gpu_to_nic(node, measured, check):
+    """Every GPU reaches its bandwidth with its nearest NIC, looped back inside the node."""
+    check.add(measured(paths.gpu_to_nic)[node])
+    check.assert_passed()
+
+
+def test_through_switch(node, measured, check):
+    """Every backend NIC reaches the platform's bandwidth with a NIC of another node."""
+    check.add(measured(paths.through_switch)[node])
+    check.assert_passed()
+
+
+def test_gpu_to_gpu(node, measured, check):
+    """Every GPU reaches its bandwidth with a GPU of another node, each through its nearest NIC."""
+    check.add(measured(paths.gpu_to_gpu)[node])
+    check.assert_passed()
+
+
+def plan(cluster, config, platform):
+    for name in paths.NAMES:
+        points = {paths.WORKLOAD: paths.limit(name, config, platform)}
+        yield from (f"{name}: {line}" for line in sweeps.plan(config.ibperf, points))
+
+
+def seconds(cluster, config, platform):
+    return len(paths.NAMES) * sweeps.seconds(cluster, config.ibperf, {paths.WORKLOAD: None})
