@@ -12,7 +12,7 @@ from cvs.remote import container, leash, slurm
 
 OPEN_MPI, MPICH = "Open MPI", "MPICH"
 # Hydra's own word before a command that it wants run on another node. Open MPI is made to say it.
-RELAY_MARK = "HYDRA_LAUNCH:"
+RELAY_MARK = "HYDRA_LAUNCH"
 
 # Open MPI 4 and 5 each pass over the other's names. Without a job id neither turns to Slurm.
 _RELAY = f"""\

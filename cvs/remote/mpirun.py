@@ -17,7 +17,7 @@ from cvs.remote.result import Result
 __all__ = ["Launch", "missing", "run"]
 
 _POLL_SECONDS = 0.2
-_RELAY_LINES = re.compile(rf"^({RELAY_MARK} .*|HYDRA_LAUNCH_END)\n", re.MULTILINE)
+_RELAY_LINES = re.compile(rf"^{RELAY_MARK}(:? .*|_END)\n", re.MULTILINE)
 _answers: WeakKeyDictionary[Fleet, dict[tuple[str, str], Result]] = WeakKeyDictionary()
 
 
@@ -121,13 +121,13 @@ def _daemons(
     """Each node with the command that mpirun wants run there. Open MPI serves its own node."""
     for at, node in enumerate(launch.nodes):
         if starter.library == MPICH:
-            line = rf"^{RELAY_MARK} (.* --proxy-id {at}) *$"
+            line = rf"^{RELAY_MARK}: (.* --proxy-id {at}) *$"
         elif at:
             line = rf"^{RELAY_MARK} (?:.*? )??{_host(fleet.cluster.nodes[node].address)} (.*)$"
         else:
             continue
         if found := main.wait_for(line, deadline):
-            yield node, found[1]
+            yield node, found[1].replace(" --daemonize", "", 1)  # It must stay on our leash.
 
 
 def _host(address: str) -> str:

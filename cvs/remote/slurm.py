@@ -18,7 +18,10 @@ _SHAPE_OF_OUR_STEP = ("NNODES", "JOB_NUM_NODES", "NTASKS", "NPROCS", "NTASKS_PER
 # Steps share all that the job has, so that a server and its client can run on one node.
 _STEP = ("srun", "--quiet", "--overlap", "--whole", "--cpu-bind=none", "--export=ALL")
 _ONE_TASK = ("--mpi=none", "--nodes=1", "--ntasks=1")
-_ITS_OWN_EPITAPH = re.compile(rb"srun: error: \S+: task 0: Exited with exit code \d+\n")
+# Neither says anything about the command, whose own last words are what a message quotes.
+_CHATTER = re.compile(
+    rb"srun: (error: \S+: task 0: Exited with exit code \d+|.* lacks support for cpu binding)\n"
+)
 
 
 class SlurmTransport(LocalTransport):
@@ -31,11 +34,11 @@ class SlurmTransport(LocalTransport):
 
     def execute(self, script: bytes, seconds: float, tap: Tap) -> int:
         status = super().execute(script, seconds, tap)
+        tap.stderr[:] = _CHATTER.sub(b"", tap.stderr)
         if not tap.stdout:  # The leash always prints, so the step did not start.
             said = tap.stderr.decode(errors="replace").strip().partition("\n")[0]
             remedy = f"Look at `scontrol show node {self._node}`, and whether the job still runs."
             raise Unreachable(said or "srun started no step", remedy)
-        tap.stderr[:] = _ITS_OWN_EPITAPH.sub(b"", tap.stderr)
         return status
 
 

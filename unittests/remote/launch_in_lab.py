@@ -20,7 +20,7 @@ def received(node):
     return json.loads(shown)[0]["stats64"]["rx"]["bytes"]
 
 
-def start(program, mpi_dir=None, keys=None, timeout=90):
+def start(program, mpi_dir=None, keys=None, timeout=12):
     written = json.loads(Path(os.environ["CLUSTER_FILE"]).read_text())
     written |= {"env_vars": {"SITE": "a b"}} | (keys or {})
     cluster = cluster_from(written, Path("cluster.json"), allocation.nodes())

@@ -26,7 +26,9 @@ def mpis(tmp_path_factory):
         folders[name] = tmp_path_factory.mktemp(name)
         (folders[name] / "bin").mkdir()
         for tool in ("mpirun", "mpicc"):
-            (folders[name] / "bin" / tool).write_text(f'#!/bin/sh\nexec /usr/bin/{tool}.{debian} "$@"\n')
+            (folders[name] / "bin" / tool).write_text(
+                f'#!/bin/sh\nexec /usr/bin/{tool}.{debian} "$@"\n'
+            )
             (folders[name] / "bin" / tool).chmod(0o755)
     jobs = {}
     for name, folder in folders.items():
@@ -38,7 +40,7 @@ def mpis(tmp_path_factory):
 
 def done():
     found = json.loads(Path("done.json").read_text())
-    print(json.dumps(found, indent=1))
+    print(*({name: job | {"command": ""}} for name, job in found.items()), sep="\n")
     return found
 
 
@@ -63,7 +65,9 @@ def test_every_mpirun_places_ranks_in_order_and_sends_over_the_rail(write, mpis)
 
 
 def test_in_an_allocation_every_mpi_starts_by_srun_and_by_mpirun_without_ssh(write, mpis):
-    relayed = {f"{name} relayed": job | {"keys": {"srun_mpi": "mpirun"}} for name, job in mpis.items()}
+    relayed = {
+        f"{name} relayed": job | {"keys": {"srun_mpi": "mpirun"}} for name, job in mpis.items()
+    }
     write("jobs.json", mpis | relayed | {"hang": {"program": HANG, "timeout": 5}})
     assert in_allocation(2, f"rm /run/cvs-lab/user_key; {DRIVER}").status == 0
     found = done()

@@ -27,7 +27,7 @@ SlurmctldLogFile={logs}/slurmctld.log
 SlurmdSpoolDir=/run/slurm/%n
 SlurmdPidFile=/run/slurm/%n.pid
 SlurmdLogFile={logs}/%n.log
-TmpFS=/run/slurm
+TmpFS=/run/slurm/%n
 NodeName={nodes} CPUs=2
 PartitionName=lab Nodes=ALL Default=YES
 """
@@ -57,5 +57,7 @@ def in_allocation(nodes, script, lab_options="", salloc="", **options):
     build = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "one_group.so"]
     subprocess.run(build, input=_ONE_GROUP, text=True, check=True)
     start = _START.format(folder=folder, nodes=shlex.quote(names))
-    job = f"salloc --quiet --immediate=20 {salloc or f'--nodes={nodes}'} sh -c {shlex.quote(script)}"
+    job = (
+        f"salloc --quiet --immediate=20 {salloc or f'--nodes={nodes}'} sh -c {shlex.quote(script)}"
+    )
     return in_lab(f"--nodes {nodes} {lab_options}", start + job, **options)
