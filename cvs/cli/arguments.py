@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cvs import bundled
 from cvs.cli import suites
-from cvs.config import allocation
+from cvs.config import Cluster, Config, allocation, load_cluster, load_config
 from cvs.config.families import FAMILIES, by_any_name
 from cvs.errors import InputError
 from cvs.text import suggest
@@ -23,6 +23,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get("CLUSTER_FILE"),
         help="the nodes and how to reach them (default: $CLUSTER_FILE, or the Slurm job)",
     )
+    parser.add_argument("--nodes", metavar="RANGE", help="only these, as in node[01-02],node07")
     parser.add_argument("--config_file", metavar="F", help="settings and limits")
 
 
@@ -52,9 +53,15 @@ def cluster_file(options: argparse.Namespace) -> str | None:
     return options.cluster_file or None
 
 
+def inputs(options: argparse.Namespace) -> tuple[Cluster, Config]:
+    cluster = load_cluster(cluster_file(options), options.nodes)
+    return cluster, load_config(options.config_file, cluster)
+
+
 def input_options(options: argparse.Namespace) -> list[str]:
     files = {"cluster_file": cluster_file(options), "config_file": options.config_file}
-    return [f"--{name}={path}" for name, path in files.items() if path]
+    given = files | {"nodes": getattr(options, "nodes", None)}
+    return [f"--{name}={value}" for name, value in given.items() if value]
 
 
 def selection(words: list[str]) -> list[str]:

@@ -72,17 +72,17 @@ def cluster_schema() -> schema.Schema:
     return written | {"properties": written["properties"] | {"platform": platform}}
 
 
-def load_cluster(path: str | Path | None) -> Cluster:
+def load_cluster(path: str | Path | None, nodes: str | None = None) -> Cluster:
     """The cluster of a file, of the Slurm job that we are in, or of the job with a file's settings.
 
-    InputError names the file, the key and the remedy.
+    `nodes` narrows it to a range of names. InputError names the file, the key and the remedy.
     """
-    if path:
-        raw = document.read(Path(path), {"user-id": getpass.getuser()})
-        return cluster_from(raw, Path(path), allocation.nodes())
-    if not allocation.job_id():
+    if not path and not allocation.job_id():
         raise InputError("no cluster file was given, and this is not a Slurm job")
-    return cluster_from({}, Path(f"slurm-job-{allocation.job_id()}"), allocation.nodes())
+    raw = document.read(Path(path), {"user-id": getpass.getuser()}) if path else {}
+    source = Path(path or f"slurm-job-{allocation.job_id()}")
+    cluster = cluster_from(raw, source, allocation.nodes())
+    return cluster if nodes is None else _narrowed(cluster, nodes)
 
 
 def cluster_from(raw: Any, path: Path, allocated: Sequence[str] = ()) -> Cluster:
@@ -103,6 +103,17 @@ def cluster_from(raw: Any, path: Path, allocated: Sequence[str] = ()) -> Cluster
         raise file.refuse(("orchestrator",), "is 'container', and there is none; add container")
     derived = {"nodes": nodes, "notes": written.notes + file.notes}
     return msgspec.convert({"name": path.stem} | file.data | derived, Cluster)
+
+
+def _narrowed(cluster: Cluster, pattern: str) -> Cluster:
+    try:
+        wanted = {name.lower(): name for name in ranges.expand(pattern.replace(" ", ""))}
+    except ValueError as error:
+        raise InputError(f"--nodes {pattern!r}: {error}") from None
+    kept = {name: node for name, node in cluster.nodes.items() if wanted.pop(name.lower(), None)}
+    if wanted:
+        raise InputError(f"--nodes: {fold(wanted.values())} not among {fold(cluster.nodes)}")
+    return msgspec.structs.replace(cluster, nodes=kept)
 
 
 def _job_nodes(file: document.Document, allocated: Sequence[str]) -> dict[str, Node]:

@@ -27,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=os.environ.get("CLUSTER_FILE") or None,
         help="the nodes and how to reach them (default: $CLUSTER_FILE, or the Slurm job)",
     )
+    group.addoption("--nodes", metavar="RANGE", help="only these, as in node[01-02],node07")
     group.addoption("--config_file", help="settings and limits")
     group.addoption(
         "--cvs-out",
@@ -48,7 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
     from_job = config.option.cluster_file is None and allocation.job_id()
     if (config.option.cluster_file or from_job) and not config.option.help:
         try:
-            cluster = load_cluster(config.option.cluster_file)
+            cluster = load_cluster(config.option.cluster_file, config.option.nodes)
             config.stash[INPUTS] = Inputs(cluster, load_config(config.option.config_file, cluster))
         except InputError as error:
             raise pytest.UsageError(str(error)) from None
