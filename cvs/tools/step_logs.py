@@ -93,6 +93,8 @@ class StepLog:
             self.cut_step = None if number in self.by_number else number
             return
         self.cut_step = None
+        if number not in self.by_number:
+            self.crashes.clear()  # It trained on, so that was only a warning.
         # Where every rank prints each step the first one counts, unless another saw a NaN.
         if number not in self.by_number or not step.finite:
             self.by_number[number] = step

@@ -1,0 +1,35 @@
+"""Does a small Llama train alike on every node, and across them? It needs only JAX."""
+
+import pytest
+
+from cvs.training import builtin, planning
+
+pytestmark = pytest.mark.training
+
+
+def test_llama_alone(node, testbed, measured, check):
+    """Training alone from one seed, the node has the loss and the step time of its peers."""
+    check.add(testbed.inventory([node])[node].unread())
+    check.assert_passed()
+    check.add(measured(builtin.alone)[node])
+    check.assert_passed()
+
+
+def test_llama_together(measured, check):
+    """Sharded over all nodes, it does every step, steadily and with a falling loss."""
+    check.add(measured(builtin.together))
+    check.assert_passed()
+
+
+def plan(cluster, config, platform):
+    settings = config.training
+    yield from planning.limit_lines(
+        "together", builtin.limits(settings, bool(platform.gpu_runtime))
+    )
+    yield f"against peers: the loss within {settings.loss_tolerance:g}%"
+    steps = f"{settings.builtin.steps} steps alone, then together"
+    yield f"{planning.place(cluster, settings)}: {settings.python} with JAX, {steps}"
+
+
+def seconds(cluster, config, platform):
+    return 2 * (40 + 0.3 * config.training.builtin.steps)

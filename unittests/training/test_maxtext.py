@@ -1,0 +1,161 @@
+"""Launching and judging. The nodes are local processes, and a script prints MaxText's lines."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from cvs.errors import NotApplicable
+from cvs.host import Testbed
+from cvs.remote import Fleet
+from cvs.remote.local import LocalTransport
+from cvs.training import builtin, job, maxtext
+from unittests.support import inputs
+from unittests.support.processes import running
+
+TOKEN = "hf_0123456789abcdef"
+JAX = """
+import os, types
+__version__ = "0.0"
+def local_devices():
+    return [types.SimpleNamespace(platform=os.environ["BACKEND"], device_kind="chip")] * 8
+"""
+TRAIN = """
+import json, os, sys, time
+rank = int(os.environ.get("NODE_RANK", 0))
+settings = dict(word.split("=", 1) for word in sys.argv[2:])
+seen = {"argv": sys.argv, "environ": dict(os.environ), "file": json.load(open(sys.argv[1]))}
+json.dump(seen, open(f"{os.environ['SEEN']}/{rank}.json", "w"))
+print("token", os.environ.get("HF_TOKEN"))
+for step in range(int(settings["steps"])):
+    seconds, loss = [40, 0.002, 4, 4][min(step, 3)], 11 - step / 10
+    exec(os.environ["TWIST"])
+    print(f"completed step: {step}, seconds: {seconds}, TFLOP/s/device: {1600 / seconds}, "
+          f"Tokens/s/device: {800 / seconds}, total_weights: 8, loss: {loss}", file=sys.stderr)
+"""
+
+
+@pytest.fixture
+def bed(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "_LAST_WORDS", 0.5)
+    write("site/jax.py", JAX)
+    script = write("MaxText/train.py", TRAIN)
+    (tmp_path / "tmp").mkdir()
+
+    def make(twist="", backend="gpu", platform="mi300x", **keys):
+        variables = {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path / "tmp")}
+        variables |= {"BACKEND": backend, "TWIST": twist, "SEEN": str(tmp_path)}
+        cluster = inputs.cluster("node[01-03]", platform=platform, env_vars=variables)
+        usual = {"model": "llama3.1-8b", "steps": 8, "python": sys.executable}
+        config = inputs.config(cluster, training=usual | {"train_scripts": [str(script)]} | keys)
+        return Testbed(cluster, config, fleet=Fleet(cluster, lambda node: LocalTransport()))
+
+    yield make
+    assert not running(str(script))
+    assert not list((tmp_path / "tmp").iterdir())
+
+
+def train(testbed):
+    (trial,) = maxtext.trials(testbed.cluster, testbed.config)
+    return maxtext.run(testbed, trial)
+
+
+def named(findings):
+    return sorted({suspect.node for suspect in findings.suspects})
+
+
+@pytest.mark.parametrize("secret", ["hf_token_file", "env_vars", "maxtext"])
+def test_a_healthy_run_passes_and_keeps_its_token_to_itself(bed, write, secret, caplog):
+    keys = {"maxtext": {"quantization": "", "remat_policy": "a b; c"}}
+    keys[secret] = {
+        "hf_token_file": str(write("token", f"\ufeff{TOKEN}\r\n")),
+        "env_vars": {"HF_TOKEN": TOKEN},
+        "maxtext": keys["maxtext"] | {"hf_access_token": TOKEN},
+    }[secret]
+    with caplog.at_level("INFO"):
+        findings = train(bed(limits={"min_tokens_per_gpu": 200, "min_tflops_per_gpu": 400}, **keys))
+    assert findings.status == "passed"
+    seen = json.loads(Path("2.json").read_text())
+    expected = {"HF_TOKEN": TOKEN, "NNODES": "3", "JAX_COORDINATOR_IP": "node01"}
+    assert expected.items() <= seen["environ"].items()
+    assert {"model_name=llama3.1-8b", "hardware=gpu", "remat_policy=a b; c"} <= set(seen["argv"])
+    assert seen["file"] == {"base_config": "base.yml", "quantization": ""}
+    assert TOKEN not in f"{seen['argv']} {findings} {caplog.text}"
+    assert "step 8 of 8" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("twist", "status", "words", "suspects"),
+    [
+        ("seconds *= 1.05", "failed", "190 tokens/s, below the limit of 195", []),
+        ("loss = 11", "failed", "the loss does not fall", []),
+        ("if step == 5: loss = 'nan'", "failed", "the loss is not finite at step 5", []),
+        ("if step == 6: seconds = 6", "failed", "not steady: step 6 took 50% longer", []),
+        ("if rank == 1: seconds *= 1.2", "failed", "node02 lags", ["node02"]),
+        ("if rank == 2 and step == 4: loss += 0.01", "failed", "loss at step 4", ["node03"]),
+        ("print('Num_devices: 8')", "error", "trained on 8 devices, and the job has 24", []),
+        ("print('Jax Backend: cpu')", "error", "ran on the CPU", []),
+        ("sys.exit()", "error", "no node stands out; node0", []),
+        ("if (rank, step) == (1, 5): sys.exit()", "error", "ended after 5 of 8", ["node02"]),
+        (
+            "if step == 5: 1 / 0 if rank == 2 else time.sleep(600)",
+            "error",
+            "node03 went first: it crashed after 5 of 8 steps: ZeroDivisionError",
+            ["node03"],
+        ),
+        (
+            "if step == 5:\n if rank != 1: raise OSError('Connection closed by peer')\n"
+            " os.kill(os.getpid(), 9)",
+            "error",
+            "node02 went first: it was killed after 5 of 8 steps, by signal 9",
+            ["node02"],
+        ),
+    ],
+)
+def test_what_goes_wrong_is_said(bed, twist, status, words, suspects):
+    findings = train(bed(twist, limits={"min_tokens_per_gpu": 195}))
+    assert (findings.status, named(findings)) == (status, suspects)
+    assert words in findings.message
+
+
+@pytest.mark.parametrize(
+    ("twist", "words", "suspects"),
+    [
+        ("if step == 5 - (rank == 1): time.sleep(600)", "node02 went first: it hung", ["node02"]),
+        ("if step == 5: time.sleep(600)", "no node stands out; node01 hung after 5 of 8", []),
+    ],
+)
+def test_a_hang_ends_the_job_everywhere(bed, twist, words, suspects):
+    findings = train(bed(twist, stall_timeout=2))
+    assert (findings.status, named(findings)) == ("error", suspects)
+    assert words in findings.message
+
+
+def test_nodes_can_train_apart(bed):
+    findings = train(bed(distributed=False, nodes=2))
+    assert (findings.status, findings.notes) == ("passed", ["Not covered by MaxText: node03."])
+    assert "skip_jax_distributed_system=true" in Path("0.json").read_text()
+
+
+def test_without_maxtext_it_is_an_error(bed):
+    findings = train(bed(train_scripts=[]))
+    assert (findings.status, named(findings)) == ("error", [])
+    assert "No module named 'maxtext'" in findings.message
+
+
+def test_jax_on_the_cpu_of_a_gpu_platform_is_no_pass(bed):
+    testbed = bed(backend="cpu")
+    nodes = list(testbed.cluster.nodes)
+    alone = builtin.alone(testbed, nodes)["node01"]
+    for findings in (train(testbed), builtin.together(testbed, nodes), alone):
+        assert findings.status == "error"
+        assert "node01: JAX fell back to the CPU" in findings.message
+
+
+@pytest.mark.parametrize(("platform", "why"), [("mi300x", "sees no GPU"), ("generic", "no GPU pl")])
+def test_unasked_and_without_gpus_it_is_skipped(bed, platform, why):
+    testbed = bed(backend="cpu", platform=platform)
+    testbed.asked_for = lambda family: False
+    with pytest.raises(NotApplicable, match=why):
+        builtin.alone(testbed, ["node01"])
