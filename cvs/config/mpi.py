@@ -1,14 +1,165 @@
 """The `mpi` section of the config file."""
 
-import msgspec
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from cvs.config import scalars
 from cvs.config.cluster import Cluster
 from cvs.config.document import Document
+from cvs.config.launcher import LauncherSettings, launcher_settings
+from cvs.config.schema import Key
+from cvs.results import Limit
+
+LIBRARY = "library"
+COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast")
+_BY_SHARES = ("all_reduce", "all_gather", "reduce_scatter")
+ALGORITHMS = {
+    LIBRARY: COLLECTIVES,
+    "ring": (*_BY_SHARES, "broadcast"),
+    "bidirectional_ring": (*_BY_SHARES, "broadcast"),
+    "halving_doubling": _BY_SHARES,
+    "pairwise": (*_BY_SHARES, "all_to_all"),
+}
+# An explicit algorithm has steps by the square of the ranks, and Python writes each of them.
+MOST_SCHEDULED_RANKS = 1024
+LARGEST_DEFAULT_GROUP = 128
+
+_SMALL_SIZE, _LARGE_SIZE = 4 << 10, 1 << 20
+_DEFAULT_TRIALS: dict[str, dict[str, Any]] = {
+    **{name: {"collective": name, "algorithm": LIBRARY} for name in COLLECTIVES},
+    "ring_all_reduce": {"collective": "all_reduce", "algorithm": "ring"},
+}
+
+Limits = dict[str, dict[int, Limit]]
+"""By what is limited, and then by size, window or number of threads."""
 
 
-class MpiSettings(msgspec.Struct, frozen=True):
-    pass
+@dataclass(frozen=True)
+class TrialSettings:
+    name: str
+    collective: str
+    algorithm: str
+    sizes: tuple[int, ...]
+    node_counts: tuple[int, ...]
+    ranks_per_node: int
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class MpiSettings:
+    mpi: LauncherSettings
+    interfaces: tuple[str, ...]
+    link_speed: float | None
+    duration: float
+    timeout: float
+    every_node: bool
+    sizes: tuple[int, ...]
+    windows: tuple[int, ...]
+    threads: tuple[int, ...]
+    pairs: int
+    osu_dir: str | None
+    osu_device: str | None
+    between_nodes: Limits
+    inside_node: Limits
+    trials: tuple[TrialSettings, ...]
+
+
+def unfit(collective: str, algorithm: str, ranks: int) -> str | None:
+    """Why the algorithm cannot do that collective on that many ranks."""
+    if collective not in ALGORITHMS.get(algorithm, ()):
+        able = ", ".join(name for name, own in ALGORITHMS.items() if collective in own)
+        return f"{algorithm} has no {collective}; use one of: {able}"
+    if algorithm == "halving_doubling" and ranks & (ranks - 1):
+        return f"halving_doubling takes a power of two of ranks, not {ranks}"
+    if algorithm != LIBRARY and ranks > MOST_SCHEDULED_RANKS:
+        return f"{ranks} ranks are above the limit of {MOST_SCHEDULED_RANKS} for {algorithm}"
+    return None
 
 
 def settings(file: Document, cluster: Cluster) -> MpiSettings:
-    return msgspec.convert(file.data["mpi"], MpiSettings)
+    section = file.data["mpi"]
+    sizes, windows, threads = (_ordered(section[key]) for key in ("sizes", "windows", "threads"))
+    _check_osu(file, sizes)
+
+    def limits(scope: str) -> Limits:
+        axes = {"window": windows, "thread_latency": threads}
+        return {
+            name: _limits(file, ("mpi", "limits", scope, name), table, axes.get(name, sizes))
+            for name, table in section["limits"][scope].items()
+        }
+
+    trials = section.get("trials", _DEFAULT_TRIALS)
+    return MpiSettings(
+        mpi=launcher_settings(section["mpi_params"]),
+        interfaces=tuple(section.get("interfaces", ())),
+        link_speed=section.get("link_speed"),
+        duration=section["duration"],
+        timeout=section["timeout"],
+        every_node=section["every_node"],
+        sizes=sizes,
+        windows=windows,
+        threads=threads,
+        pairs=section["pairs"],
+        osu_dir=section.get("osu_dir"),
+        osu_device=section.get("osu_device"),
+        between_nodes=limits("between_nodes"),
+        inside_node=limits("inside_node"),
+        trials=tuple(_trial(file, name, own, cluster) for name, own in trials.items()),
+    )
+
+
+def _check_osu(file: Document, sizes: Sequence[int]) -> None:
+    section = file.data["mpi"]
+    if "osu_device" in section and "osu_dir" not in section:
+        raise file.refuse(("mpi", "osu_device"), "only OSU has GPU buffers; add osu_dir")
+    if "osu_dir" in section and any(size & (size - 1) for size in sizes):
+        raise file.refuse(("mpi", "sizes"), "OSU measures powers of two alone; use those")
+
+
+def _trial(file: Document, name: str, written: dict[str, Any], cluster: Cluster) -> TrialSettings:
+    key, available = ("mpi", "trials", name), len(cluster.nodes)
+    collective, algorithm = written["collective"], written.get("algorithm", LIBRARY)
+    counts = _ordered(written.get("node_counts", [min(available, LARGEST_DEFAULT_GROUP)]))
+    per_node = written.get("ranks_per_node", 1)
+    if counts[-1] > available:
+        problem = f"asks for {counts[-1]} nodes, and the cluster file lists {available}"
+        raise file.refuse((*key, "node_counts"), problem)
+    if "trials" in file.data["mpi"] and counts[0] * per_node < 2:
+        raise file.refuse(key, "a collective takes two ranks; raise ranks_per_node")
+    for problem in filter(None, (unfit(collective, algorithm, n * per_node) for n in counts)):
+        raise file.refuse((*key, "algorithm"), problem)
+    # Flows are compared only where each message is long enough to show a link's speed.
+    large = _LARGE_SIZE * (1 if algorithm == LIBRARY else counts[-1] * per_node)
+    sizes = _ordered(written.get("sizes", [_SMALL_SIZE, large]))
+    tables = written.get("limits", {})
+    if algorithm == LIBRARY and "slowest_flow_time" in tables:
+        problem = "the library's own flows cannot be seen; choose an algorithm"
+        raise file.refuse((*key, "limits", "slowest_flow_time"), problem)
+    limits = {n: _limits(file, (*key, "limits", n), table, sizes) for n, table in tables.items()}
+    return TrialSettings(name, collective, algorithm, sizes, counts, per_node, limits)
+
+
+def _limits(
+    file: Document, key: Key, table: dict[str, float], measured: Sequence[int]
+) -> dict[int, Limit]:
+    """Times are held from above, and everything else from below."""
+    is_time = any(word in str(key[-1]) for word in ("latency", "time"))
+    limits = {}
+    for written, bound in table.items():
+        try:
+            at = scalars.parse(written, "bytes")
+        except ValueError as error:
+            raise file.refuse((*key, written), str(error)) from None
+        if at not in measured:
+            problem = f"is not measured; use one of: {', '.join(map(str, measured))}"
+            raise file.refuse((*key, written), problem)
+        if at in limits:
+            raise file.refuse((*key, written), "appears twice, spelt differently; keep one")
+        low, high = (None, bound) if is_time else (bound, None)
+        limits[int(at)] = Limit(min=low, max=high, source="config file")
+    return limits
+
+
+def _ordered(numbers: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(set(numbers)))

@@ -1,0 +1,171 @@
+"""Running jobs on nodes through the C engine in payloads/mpi_engine."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+from itertools import count
+
+from cvs.errors import NotApplicable
+from cvs.host import Testbed, links
+from cvs.host.backend import Nic
+from cvs.mpi import script
+from cvs.mpi.routes import Route
+from cvs.mpi.scratch import Scratch
+from cvs.mpi.script import Job, Reading
+from cvs.remote import Result, container, mpirun
+from cvs.results import Findings, Suspect
+from cvs.text import fold, plural
+
+progress = logging.getLogger("cvs.progress")
+
+_INSTALL = "Install MPI and a C compiler on this node, or set mpi.mpi_params.mpi_dir."
+
+
+def require(testbed: Testbed, nodes: Sequence[str], family: str = "mpi") -> None:
+    """MPI does not apply to a cluster that has none, unless the user asked for the family."""
+    if testbed.asked_for(family):
+        return
+    own = _tools(testbed, nodes)
+    if all(tools["mpicc"].problem for tools in own) or any(tools["mpicc"].ok for tools in own):
+        return
+    if not any(tools["mpicc"].ok for tools in _tools(testbed, list(testbed.cluster.nodes))):
+        raise NotApplicable(f"no node has mpicc, and the config has no {family} section")
+
+
+class Engine:
+    """Built on a node when it is first needed there, and gone from all of them after `close`."""
+
+    def __init__(self, testbed: Testbed) -> None:
+        self.testbed = testbed
+        self._scratch = Scratch(testbed.fleet, _tool(testbed, "mpicc"))
+        self._launches = count()
+
+    def obstacles(self, nodes: Sequence[str]) -> dict[str, Findings]:
+        """For each node on which the engine cannot run, why not."""
+        found = {node: facts.unread() for node, facts in self.testbed.inventory(nodes).items()}
+        reached = [node for node in nodes if not found[node].gaps]
+        for node, tools in zip(reached, _tools(self.testbed, reached), strict=True):
+            if not (result := tools["mpicc"]).ok:
+                cause = f"there is no MPI compiler: {_tool(self.testbed, 'mpicc')} is missing"
+                _blame(found[node], result, result.problem or cause)
+        for result in self._scratch.build([node for node in reached if not found[node].gaps]):
+            _blame(found[result.node], result, f"mpicc did not build the engine: {_said(result)}")
+        return {node: findings for node, findings in found.items() if findings.gaps}
+
+    def run(
+        self,
+        nodes: Sequence[str],
+        ranks_per_node: int,
+        route: Route,
+        jobs: Sequence[Job],
+        timeout: float,
+        threads: bool = False,
+    ) -> list[Reading]:
+        """All jobs in one launch. What keeps a job from being measured is in its findings."""
+        stopped = Findings()
+        for findings in self.obstacles(nodes).values():
+            stopped.add(findings)
+        stem, ranks = f"script{next(self._launches)}", len(nodes) * ranks_per_node
+        if not stopped.gaps:
+            stopped.add(unusable(self.testbed, nodes, route))
+        if stopped.status == "passed":
+            stopped.add(self._deliver(nodes, ranks_per_node, jobs, stem))
+        if stopped.status != "passed":
+            return [Reading(stopped) for _ in jobs]
+        mode = "threads" if threads else "single"
+        program = self._scratch.program(nodes, ranks_per_node, stem, mode)
+        launch = mpirun.Launch(nodes, ranks_per_node, program, route.mpi)
+        result = start(self.testbed, launch, plural(len(jobs), "MPI job"), timeout)
+        readings = script.read(result.stdout, len(jobs), ranks)
+        # A bad end is the fault of the job that it cut off. If there is none, all are in doubt.
+        if not result.ok and all(reading.said for reading in readings):
+            readings = [Reading() for _ in jobs]
+        trouble = None if all(r.said for r in readings) else failure(self.testbed, launch, result)
+        for reading in readings:
+            reading.findings.attach(result)
+            if trouble and not reading.said:
+                reading.findings.add(trouble)
+            _judge_data(reading, launch)
+        return readings
+
+    def close(self) -> None:
+        self._scratch.close()
+
+    def _deliver(
+        self, nodes: Sequence[str], per_node: int, jobs: Sequence[Job], stem: str
+    ) -> Findings:
+        files, findings = {}, Findings()
+        for at, node in enumerate(nodes):
+            files[node] = {
+                f"{stem}.{slot}": script.write(jobs, at * per_node + slot, len(nodes) * per_node)
+                for slot in range(per_node)
+            }
+        for result in self._scratch.upload(files):
+            findings.attach(result)
+            findings.gap(
+                f"{result.node}: could not store its script: {result.reason}", result.suspect
+            )
+        return findings
+
+
+def start(testbed: Testbed, launch: mpirun.Launch, what: str, timeout: float) -> Result:
+    with testbed.shared.exclusive(launch.nodes):
+        over = f" over {', '.join(names)}" if (names := launch.mpi.data_interfaces) else ""
+        progress.info("Running %s on %s%s", what, fold(launch.nodes), over)
+        return mpirun.run(testbed.fleet, launch, timeout)
+
+
+def failure(testbed: Testbed, launch: mpirun.Launch, result: Result) -> Findings:
+    """Why a launch gave less than it should."""
+    findings = Findings()
+    for lacking, name in [] if result.problem else mpirun.missing(testbed.fleet, launch):
+        _blame(findings, lacking, lacking.problem or f"{name} is missing")
+    if not findings.gaps:
+        where = result.node if result.unreachable else fold(launch.nodes)
+        reason = "its output is empty or cut off" if result.ok else result.reason
+        said = script.complaint(result.stderr + result.stdout)
+        findings.gap(said or f"{where}: the MPI job did not finish: {reason}", result.suspect)
+    return findings
+
+
+def unusable(testbed: Testbed, nodes: Sequence[str], route: Route) -> Findings:
+    """MPI would wait for a dead link until the time-out, and then not name it."""
+    findings, name = Findings(), route.interface
+    for node, facts in testbed.inventory(nodes).items() if name else ():
+        nic = Nic(node, str(name), 0, None, facts.interfaces.get(str(name)))
+        if suspect := links.no_carrier(nic):
+            findings.fault(f"{nic}: {suspect.symptom}", suspect)
+            findings.attach(facts.results["links"])
+        elif not (nic.interface and nic.interface.addresses):
+            findings.gap(f"{nic}: has no IP address; list the right ones in mpi.interfaces")
+    return findings
+
+
+def _judge_data(reading: Reading, launch: mpirun.Launch) -> None:
+    for rank, (wrong, *_) in reading.said.get("wrong", ()):
+        if wrong:
+            node = launch.nodes[rank // launch.processes_per_node]
+            reading.findings.fault(f"{node}: rank {rank} received wrong data ({wrong:g} times)")
+
+
+def _blame(findings: Findings, result: Result, cause: str) -> None:
+    suspect = result.suspect or Suspect(kind="node", node=result.node, cause=cause, remedy=_INSTALL)
+    findings.gap(f"{result.node}: {cause}", suspect)
+    findings.attach(result)
+
+
+def _said(result: Result) -> str:
+    """Open MPI's wrapper ends its complaint about a missing compiler with general advice."""
+    if "unable to find the specified compiler" in result.stderr:
+        return "it cannot find its C compiler"
+    return result.reason
+
+
+def _tool(testbed: Testbed, name: str) -> str:
+    return mpirun.Launch((), 1, (), testbed.config.mpi.mpi).tool(name)
+
+
+def _tools(testbed: Testbed, nodes: Sequence[str]) -> list[dict[str, Result]]:
+    found = f"command -v {shlex.quote(_tool(testbed, 'mpicc'))}"
+    probes = {"mpicc": container.wrap(testbed.cluster, found)}
+    return list(testbed.facts("MPI compiler", nodes, probes).values())
