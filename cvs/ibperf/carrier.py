@@ -65,6 +65,9 @@ class PerftestCarrier:
         self._iterations = self._settings.iterations or (50 if nics.emulated(cards) else 1000)
         self.taken_ports: dict[Endpoint, list[str]] = {}
         self.mtus: dict[Flow, int] = {}
+        self.failed: set[Endpoint] = set()
+        """Both ends of every flow that gave no number."""
+        self.unable: set[Endpoint] = set()
 
     def __call__(self, flows: Sequence[Flow]) -> list[Reading]:
         fleet, spare = self._testbed.fleet, self._settings.spare_time
@@ -84,10 +87,13 @@ class PerftestCarrier:
                 if client.met_server:
                     servers[roles[at][1].node].wait_for(scripts.ended(at), deadline)
         served = self._ends(serving, servers)
-        return [
+        readings = [
             self._reading(flow, roles[at], called.get(at), served[at])
             for at, flow in enumerate(flows)
         ]
+        self.failed.update(end for each in readings if not each.value for end in each.flow)
+        self.unable.update(each.unable for each in readings if each.unable)
+        return readings
 
     def _reading(self, flow: Flow, roles: Flow, client: _End | None, server: _End) -> Reading:
         if client is None:

@@ -17,7 +17,7 @@ from cvs.text import fold, plural
 
 def field(testbed: Testbed, nodes: Sequence[str]) -> Field:
     """The NICs of these nodes and their partners. NotApplicable where ibperf does not apply."""
-    require(testbed, testbed.with_company(nodes))
+    require(testbed, testbed.with_company(nodes, avoid=testbed.kept_out().keys() - set(nodes)))
     return Field(testbed, nodes, usable)
 
 

@@ -2,21 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from cvs.config import Config, Platform
 from cvs.errors import NotApplicable
 from cvs.fabric.flows import Carrier, Endpoint, Flow, Reading
 from cvs.fabric.survey import Peers
 from cvs.host import Testbed, pcie
 from cvs.host.backend import Nic
-from cvs.ibperf import gpus, nics, sweeps
+from cvs.ibperf import gpus, limits, nics, sweeps
 from cvs.ibperf.carrier import PerftestCarrier
+from cvs.ibperf.limits import PATH_WORKLOAD
+from cvs.ibperf.watch import Watch
 from cvs.results import Findings, Limit, Suspect, units
 from cvs.results.model import UNKNOWN_CAUSE
-from cvs.tools.perftest import Workload
-
-NAMES = ("gpu_to_nic", "through_switch", "gpu_to_gpu")
-# The guide takes the best of all sizes; this one fills any link.
-WORKLOAD = Workload("ib_write_bw", 1 << 20, qps=4, bidirectional=True)
 
 _NEXT_STEP = (
     "No cable or switch is on this path. Check ACS, the PCIe links of the GPU and the NIC, and "
@@ -24,22 +20,18 @@ _NEXT_STEP = (
 )
 
 
-def limit(name: str, config: Config, platform: Platform) -> Limit | None:
-    return config.ibperf.path_limits.get(name) or platform.limits.get(f"ibperf.{name}")
-
-
 def through_switch(testbed: Testbed, nodes: Sequence[str]) -> dict[str, Findings]:
     field = nics.field(testbed, nodes)
-    least = limit("through_switch", testbed.config, testbed.platform(field.nodes))
+    least = limits.of_path("through_switch", testbed.config, testbed.platform(field.nodes))
     if least is None and _all_answer(testbed, field.nodes):
         raise NotApplicable("no limit is set for this path; the bidirectional sweep covers it")
-    return sweeps.survey(field, {WORKLOAD: least}, on_gpus=False)
+    return sweeps.survey(field, {PATH_WORKLOAD: least}, on_gpus=False)
 
 
 def gpu_to_gpu(testbed: Testbed, nodes: Sequence[str]) -> dict[str, Findings]:
     field = nics.field(testbed, nodes)
     least = _gpu_limit("gpu_to_gpu", testbed, field.nodes)
-    return sweeps.survey(field, {WORKLOAD: least}, on_gpus=True)
+    return sweeps.survey(field, {PATH_WORKLOAD: least}, on_gpus=True)
 
 
 def gpu_to_nic(testbed: Testbed, nodes: Sequence[str]) -> dict[str, Findings]:
@@ -52,19 +44,25 @@ def gpu_to_nic(testbed: Testbed, nodes: Sequence[str]) -> dict[str, Findings]:
         for node, backend in testbed.backends(nodes).items()
         for nic in nics.usable(testbed, backend, findings[node])
     }
-    tolerance = sweeps.metric(testbed.config.ibperf, WORKLOAD, least).tolerance
+    tolerance = sweeps.metric(testbed.config.ibperf, PATH_WORKLOAD, least).tolerance
+    watch = Watch(testbed, cards)
     for turn in gpus.turns(testbed, cards, findings):
-        carry = PerftestCarrier(testbed, cards, WORKLOAD, {e: g.flags for e, g in turn.items()})
+        carry = PerftestCarrier(
+            testbed, cards, PATH_WORKLOAD, {e: g.flags for e, g in turn.items()}
+        )
         with testbed.shared.exclusive(nodes):
-            readings, bar = _loop_back(carry, list(turn), least, tolerance)
+            readings, bar = _loop_back(
+                watch.around(carry, PATH_WORKLOAD), list(turn), least, tolerance
+            )
         for end, reading in readings.items():
             _judge(testbed, cards[end], turn[end].index, reading, bar, findings[end.node])
+    watch.report(findings)
     return findings
 
 
 def _gpu_limit(name: str, testbed: Testbed, nodes: Sequence[str]) -> Limit | None:
     platform = testbed.platform(nodes)
-    least, runtime = limit(name, testbed.config, platform), platform.gpu_runtime
+    least, runtime = limits.of_path(name, testbed.config, platform), platform.gpu_runtime
     if least is None and _all_answer(testbed, nodes):
         if runtime is None:
             raise NotApplicable("the platform has no GPU")

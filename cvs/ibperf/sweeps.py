@@ -13,7 +13,7 @@ from cvs.fabric.nics import Field
 from cvs.host import Testbed
 from cvs.ibperf import gpus, nics
 from cvs.ibperf.carrier import PerftestCarrier
-from cvs.ibperf.watch import Watch
+from cvs.ibperf.watch import Watch, names
 from cvs.results import Findings, Limit, Suspect, judge
 from cvs.results.model import Label
 from cvs.tools.perftest import Workload
@@ -55,26 +55,44 @@ def measure(
 
 def survey(field: Field, points: Sweep, *, on_gpus: bool) -> dict[str, Findings]:
     testbed = field.testbed
-    turns = gpus.turns(testbed, field.nics, field.obstacles) if on_gpus else [{}]
+    turns = gpus.turns(testbed, field.nics, field.obstacles) if on_gpus else [None]
     findings, watch = field.with_obstacles({}), Watch(testbed, field.nics)
     for turn in turns:
         part = copy.copy(field)
-        part.nics = {end: field.nics[end] for end in turn} if on_gpus else field.nics
+        part.nics = {end: nic for end, nic in field.nics.items() if turn is None or end in turn}
         part.obstacles = {node: Findings() for node in field.nodes}
-        flags = {end: gpu.flags for end, gpu in turn.items()}
-        for workload, limit in points.items() if part.nics else ():
-            carrier = PerftestCarrier(testbed, part.nics, workload, flags)
-            how = metric(testbed.config.ibperf, workload, limit, emulated=nics.emulated(part.nics))
-            how = replace(how, labels={**how.labels, "memory": "gpu" if on_gpus else "host"})
-            watched = watch.around(carrier, workload)
-            found = part.survey(watched, how, all_pairs=testbed.config.ibperf.all_pairs)
-            for node, own in found.items():
-                findings[node].add(own)
-            _report_settings(carrier, field, findings)
+        for workload, limit in points.items():
+            if part.nics:
+                _survey_point(part, workload, limit, turn, watch, findings)
     watch.report(findings)
     for own in findings.values() if nics.emulated(field.nics) else ():
         own.note("The NICs are Soft-RoCE, which is noisy: ibperf's default tolerances are wider.")
     return findings
+
+
+def _survey_point(
+    field: Field,
+    workload: Workload,
+    limit: Limit | None,
+    turn: Mapping[Endpoint, gpus.Gpu] | None,
+    watch: Watch,
+    findings: Mapping[str, Findings],
+) -> None:
+    settings = field.testbed.config.ibperf
+    flags = {end: gpu.flags for end, gpu in (turn or {}).items()}
+    carrier = PerftestCarrier(field.testbed, field.nics, workload, flags)
+    how = metric(settings, workload, limit, emulated=nics.emulated(field.nics))
+    how = replace(how, labels={**how.labels, "memory": "gpu" if turn else "host"})
+    found = field.survey(watch.around(carrier, workload), how, all_pairs=settings.all_pairs)
+    for node, own in found.items():
+        findings[node].add(own)
+    _report_settings(carrier, field, findings)
+    # A NIC that is dead or hangs is reported once, and costs no time-outs at the other sizes.
+    for end in carrier.failed & field.nics.keys():
+        own = found[end.node]
+        if end in carrier.unable or any(names(suspect, end) for suspect in own.suspects):
+            findings[end.node].remark(f"{end}: left out of the rest of the sweep")
+            del field.nics[end]
 
 
 def metric(

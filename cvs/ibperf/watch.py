@@ -76,7 +76,8 @@ class Watch:
         for flow in self._lossy:
             for end in flow:
                 flows_of[end].add(flow)
-        named = {end for end in flows_of if any(_names(suspect, end) for suspect in suspects)}
+        named = {end for end in flows_of if any(names(suspect, end) for suspect in suspects)}
+        named.update(flow.sender for flow in self._lossy if flow.sender == flow.receiver)
         leaves = {suspect.leaf for suspect in suspects if suspect.kind == "leaf"}
         left = {f for f in self._lossy if not (f.crosses_leaves and leaves & {e.leaf for e in f})}
 
@@ -114,5 +115,5 @@ def _requesters(flow: Flow, workload: Workload) -> Collection[Endpoint]:
     return [flow.receiver if workload.reads else flow.sender]
 
 
-def _names(suspect: Suspect, end: Endpoint) -> bool:
+def names(suspect: Suspect, end: Endpoint) -> bool:
     return suspect.node == end.node and suspect.device in (None, end.device)

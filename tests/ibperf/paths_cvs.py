@@ -2,7 +2,7 @@
 
 import pytest
 
-from cvs.ibperf import paths, sweeps
+from cvs.ibperf import limits, paths, sweeps
 
 pytestmark = pytest.mark.ibperf
 
@@ -26,10 +26,10 @@ def test_gpu_to_gpu(node, measured, check):
 
 
 def plan(cluster, config, platform):
-    for name in paths.NAMES:
-        points = {paths.WORKLOAD: paths.limit(name, config, platform)}
+    for name in limits.PATHS:
+        points = {limits.PATH_WORKLOAD: limits.of_path(name, config, platform)}
         yield from (f"{name}: {line}" for line in sweeps.plan(config.ibperf, points))
 
 
 def seconds(cluster, config, platform):
-    return len(paths.NAMES) * sweeps.seconds(cluster, config.ibperf, {paths.WORKLOAD: None})
+    return len(limits.PATHS) * sweeps.seconds(cluster, config.ibperf, {limits.PATH_WORKLOAD: None})

@@ -1,0 +1,59 @@
+"""What a round of ibperf costs on 8 nodes x 8 NICs, with tools that return at once.
+
+Beside it, the same 128 tools started on this machine with nothing around them. All 8 nodes and
+the controller share this machine's cores, which a real cluster's do not.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+from cvs.config.cluster import load_cluster
+from cvs.config.settings import load_config
+from cvs.fabric import schedule
+from cvs.host import Testbed
+from cvs.ibperf import nics
+from cvs.ibperf.carrier import PerftestCarrier
+from cvs.ibperf.watch import Watch
+from cvs.lab import spec
+from cvs.tools.perftest import Workload
+
+ROUNDS = 7
+
+
+def timed(work: Callable[[], object]) -> float:
+    began = time.monotonic()
+    work()
+    return time.monotonic() - began
+
+
+def measure() -> None:
+    cluster = load_cluster(os.environ["CLUSTER_FILE"])
+    testbed = Testbed(cluster, load_config(None, cluster))
+    field = nics.field(testbed, list(cluster.nodes))
+    flows = schedule.within_leaves(field.nics, 0, duplex=False)
+    carrier = PerftestCarrier(testbed, field.nics, Workload())
+    carry = Watch(testbed, field.nics).around(carrier, Workload())
+    assert len(flows) == 64 and all(reading.value for reading in carry(flows))
+    script = f"{spec.FOLDER}/bin/ib_write_bw --help & " * 2 * len(flows) + "wait"
+
+    def tools_alone() -> None:
+        subprocess.run(["sh", "-c", script], capture_output=True)
+
+    times = [(timed(lambda: carry(flows)), timed(tools_alone)) for _ in range(ROUNDS)]
+    whole, tools = map(statistics.median, zip(*times, strict=True))
+    print(f"a round of {len(flows)} flows, counters included: {whole:.2f} s (median of {ROUNDS})")
+    print(f"the tools' own start-up: {tools:.2f} s")
+    print(f"ours: {whole - tools:.2f} s a round; {whole / tools:.1f} times the tools alone")
+    testbed.close()
+
+
+if __name__ == "__main__":
+    if spec.FOLDER.exists():
+        measure()
+    else:
+        lab = [sys.executable, "-m", "cvs", "lab", "--simulate", "mi300x", "--nodes", "8", "--"]
+        sys.exit(subprocess.run([*lab, sys.executable, __file__]).returncode)
