@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from cvs.config.ibperf import IbperfSettings
 from cvs.fabric.flows import Endpoint, Flow, Reading
 from cvs.fabric.schedule import grouped
 from cvs.host import Testbed, gids, pcie
@@ -21,6 +22,7 @@ from cvs.tools.perftest import Report, Workload
 
 # The most that a server gets to say its last words, once its client has ended.
 _SECONDS_TO_END = 3
+_EMULATED_WINDOW = 256 << 10
 _NOT_CONNECTED = "Couldn't connect to"
 
 
@@ -62,7 +64,7 @@ class PerftestCarrier:
         self._cards, self._workload, self._gpus = cards, workload, gpus or {}
         self._gids = gids.tables(testbed, nodes)
         self._topologies = pcie.topologies(testbed, nodes)
-        self._iterations = self._settings.iterations or (50 if nics.emulated(cards) else 1000)
+        self._common = common_arguments(self._settings, workload, emulated=nics.emulated(cards))
         self.taken_ports: dict[Endpoint, list[str]] = {}
         self.mtus: dict[Flow, int] = {}
         self.failed: set[Endpoint] = set()
@@ -143,10 +145,8 @@ class PerftestCarrier:
         words = [
             self._workload.tool,
             *perftest.device_arguments(nic.port.link.device, nic.port.link.port, index),
-            *self._workload.arguments(settings.duration, self._iterations),
+            *self._common,
         ]
-        if settings.traffic_class is not None:
-            words.append(f"--tclass={settings.traffic_class}")
         if ":" in self._testbed.cluster.nodes[server.node].address:
             words.append("--ipv6-addr")
         card = self._topologies[end.node].devices.get(nic.port.pci_address or "")
@@ -174,6 +174,20 @@ class PerftestCarrier:
                 self.taken_ports[endpoint] = said.taken_ports
             ends[at] = _End(_own(wholes[endpoint.node], start, said), perftest.parse(said.text))
         return ends
+
+
+def common_arguments(
+    settings: IbperfSettings, workload: Workload, *, emulated: bool = False
+) -> list[str]:
+    """Those of both ends."""
+    words = workload.arguments(settings.duration, settings.iterations or (50 if emulated else 1000))
+    if emulated and not workload.latency:
+        # Soft-RoCE has no congestion control: a deeper queue waits so long that it counts as lost.
+        depth = _EMULATED_WINDOW // (workload.size * workload.qps)
+        words += ["-t", str(min(max(depth, 2), 128))]
+    if settings.traffic_class is not None:
+        words.append(f"--tclass={settings.traffic_class}")
+    return words
 
 
 def _ports(servers: Mapping[int, Job], seconds: float) -> dict[int, str]:

@@ -12,7 +12,7 @@ from cvs.fabric.flows import Endpoint, Metric
 from cvs.fabric.nics import Field
 from cvs.host import Testbed
 from cvs.ibperf import gpus, nics
-from cvs.ibperf.carrier import PerftestCarrier
+from cvs.ibperf.carrier import PerftestCarrier, common_arguments
 from cvs.ibperf.watch import Watch, names
 from cvs.results import Findings, Limit, Suspect, judge
 from cvs.results.model import Label
@@ -112,7 +112,7 @@ def metric(
 def plan(settings: IbperfSettings, points: Sweep) -> Iterator[str]:
     for workload, limit in points.items():
         how = metric(settings, workload, limit)
-        words = workload.arguments(settings.duration, settings.iterations or 1000)
+        words = common_arguments(settings, workload)
         slack = 1 / (1 - how.tolerance) - 1 if workload.latency else how.tolerance
         yield (
             f"{shlex.join([workload.tool, *words])}: {judge.describe(limit, how.unit)}; "

@@ -12,10 +12,10 @@ from cvs.lab.spec import CONTROLLER_ADDRESS, FOLDER, Kernel, Lab, interface
 _MEBIBYTES = 512
 _FOLDERS = ("proc", "sys", "dev", "usr", "tmp", "root", "run/sshd", "etc/ssh")
 _COPIED = ("/etc/ld.so.cache", "/etc/libibverbs.d/rxe.driver", "/etc/hosts")
-# Most of a guest's start, when it is emulated, would go on hardening and self-tests.
+# Hardening is slow when emulated: with random addresses QEMU translates each program at every start.
 _KERNEL_ARGUMENTS = (
     "console=ttyS0 quiet panic=-1 mitigations=off nokaslr cryptomgr.notests "
-    "init_on_alloc=0 no_timer_check tsc=reliable"
+    "norandmaps init_on_alloc=0 no_timer_check tsc=reliable"
 )
 _SSHD_CONFIG = """\
 HostKey /etc/ssh/host_key
