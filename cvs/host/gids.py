@@ -10,6 +10,9 @@ from cvs.host.testbed import Testbed
 from cvs.remote import Result
 from cvs.results import Suspect
 
+CAUSE = "no routable RoCE v2 GID"
+REMEDY = "Give its interface an IPv4 or a global IPv6 address, and enable RoCE v2."
+
 # A port has hundreds of empty entries, and reading the type of one is an error.
 COMMAND = r"""cd /sys/class/infiniband 2>/dev/null || exit 0
 grep -sHv ':0000:0000:0000:0000$' */ports/*/gids/* | while IFS=: read -r f gid; do
@@ -76,10 +79,4 @@ def tables(testbed: Testbed, nodes: Sequence[str]) -> dict[str, GidTable]:
 
 def missing(nic: Nic) -> Suspect:
     """The NIC as a suspect, for having no usable GID."""
-    return Suspect(
-        kind="nic",
-        node=nic.node,
-        device=nic.name,
-        cause="no routable RoCE v2 GID",
-        remedy="Give its interface an IPv4 or a global IPv6 address, and enable RoCE v2.",
-    )
+    return Suspect(kind="nic", node=nic.node, device=nic.name, cause=CAUSE, remedy=REMEDY)

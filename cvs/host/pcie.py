@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cvs.host.backend import Nic
 from cvs.host.testbed import Testbed
@@ -20,8 +20,7 @@ _GPU_CLASSES = ("03", "12")
 _GPU_VENDORS = ("1002", "10DE", "1DA3")
 
 
-@dataclass(frozen=True, slots=True)
-class Hop:
+class Hop(NamedTuple):
     """One link, named by its lower end. It should run at the best that both ends can do."""
 
     address: str
@@ -67,11 +66,8 @@ class Topology:
 
     def suspect(self, nic: Nic) -> Suspect | None:
         """The NIC, if a link between it and its root port is trained down."""
-        hops = self.hops(address_of(nic))
-        if not (hop := next((hop for hop in hops if hop.shortfall), None)):
+        if not (cause := trained_down(self.hops(address_of(nic)))):
             return None
-        above = "" if hop is hops[0] else f", at the switch {hop.address} above it"
-        cause = f"PCIe link at {hop.shortfall}{above}"
         return Suspect(kind="nic", node=nic.node, device=nic.name, cause=cause, remedy=REMEDY)
 
     def nearest_nics(self, nics: Sequence[Nic]) -> dict[int, Nic]:
@@ -93,6 +89,14 @@ class Topology:
 def topologies(testbed: Testbed, nodes: Sequence[str]) -> dict[str, Topology]:
     facts = testbed.facts("PCIe tree", nodes, {"pcie": pci_tree.COMMAND})
     return {node: Topology(results["pcie"]) for node, results in facts.items()}
+
+
+def trained_down(hops: Sequence[Hop]) -> str | None:
+    """The first link of a path that falls short, in words."""
+    for at, hop in enumerate(hops):
+        if 0 < hop.width < hop.full_width or 0 < hop.speed < hop.full_speed:
+            return f"PCIe link at {hop.shortfall}" + f", above the switch {hop.address}" * (at > 0)
+    return None
 
 
 def address_of(nic: Nic) -> str | None:

@@ -7,16 +7,35 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
+from cvs.config.platform import profiles
 from cvs.lab import standins
 from cvs.lab.hardware import Hardware, gpu_address
 from cvs.lab.network import MANAGEMENT
+from cvs.lab.slots import bridges, nic_address
 from cvs.lab.spec import FOLDER, Lab, interface
+from cvs.lab.standins import host_tools
 
 Files = Iterator[tuple[str, str | Path]]
 
+_VERSION = "1.0.0-simulated"
 _BRIDGE = "0x060400"
 _COUNTERS = ("counters/link_downed", "counters/port_rcv_errors", "counters/symbol_error")
-_REPLACED = ("/sys/class", "/sys/bus/pci/devices")
+_PROC = {"/proc/cmdline": "ro iommu=pt pci=realloc=off", "/proc/sys/kernel/numa_balancing": "0"}
+_REPLACED = ("/sys/class", "/sys/bus/pci/devices", "/sys/kernel", "/sys/module", *_PROC)
+# Where each driver shows that DCQCN is on, and how it marks its notifications.
+_DCQCN = {
+    "bnxt_en": {
+        f"/sys/kernel/config/bnxt_re/{{device}}/ports/1/cc/{name}": value
+        for name, value in {"ecn_enable": "0x1", "cc_mode": "0x1", "cnp_dscp": "0x30"}.items()
+    },
+    "mlx5_core": {"/sys/class/net/{net}/ecn/roce_np/cnp_dscp": "48"}
+    | {
+        f"/sys/class/net/{{net}}/ecn/{role}/enable/{priority}": "1"
+        for role in ("roce_np", "roce_rp")
+        for priority in range(8)
+    },
+}
+_GPU_MODULES = {"rocm": "amdgpu", "cuda": "nvidia", "gaudi": "habanalabs"}
 _REAL_ATTRIBUTES = (
     "address",
     "carrier",
@@ -48,18 +67,17 @@ def mounts(lab: Lab, node: str) -> dict[str, Path]:
             path.symlink_to(content)
         else:
             path.write_text(f"{content}\n")
-    return {place: root / place.lstrip("/") for place in _REPLACED}
-
-
-def bridges(slot: int) -> tuple[str, str, str, str]:
-    """Each GPU shares a switch with a NIC: the root port, then the switch's three ports."""
-    bus = 0x10 * (slot + 1)
-    root, up, down = (f"0000:{bus + step:02x}" for step in range(3))
-    return f"{root}:01.1", f"{up}:00.0", f"{down}:00.0", f"{down}:01.0"
+    host_tools.install(lab, hardware, node)
+    return {place: root / place.lstrip("/") for place in _REPLACED if Path(place).exists()}
 
 
 def _files(lab: Lab, hardware: Hardware, node: str, root: Path) -> Files:
     """Contents, or the targets of links."""
+    yield from _PROC.items()
+    module = _GPU_MODULES[profiles()[lab.simulate or ""].gpu_runtime or ""]
+    yield f"/sys/module/{module}/version", _VERSION
+    yield f"/sys/kernel/mm/memory_peers/{module}/version", _VERSION
+    yield "/sys/class/dmi/id/bios_version", _VERSION
     for name in ("lo", MANAGEMENT):
         yield f"/sys/class/net/{name}", Path("/sys/devices/virtual/net", name)
     for slot in range(max(hardware.gpus, hardware.rails)):
@@ -81,7 +99,7 @@ def _slot(hardware: Hardware, slot: int, root: Path, nic_lanes: int) -> Files:
         tree[port, up, to_gpu, gpu_address(slot)] = ("0x120000", hardware.gpu_pci_id, "gpu", 16)
     if slot < hardware.rails:
         card = ("0x020000", hardware.nic_pci_id, hardware.driver, nic_lanes)
-        tree[port, up, to_nic, _nic_address(slot)] = card
+        tree[port, up, to_nic, nic_address(slot)] = card
     for path, (pci_class, pci_id, driver, lanes) in tree.items():
         # The real /sys/devices must stay in view, so the links lead into the host's own folder.
         folder = f"sys/devices/pci{port[:7]}/{'/'.join(path)}"
@@ -103,13 +121,16 @@ def _slot(hardware: Hardware, slot: int, root: Path, nic_lanes: int) -> Files:
 
 
 def _nic(lab: Lab, hardware: Hardware, rail: int) -> Files:
-    card, net = f"/sys/bus/pci/devices/{_nic_address(rail)}", interface(rail)
+    card, net = f"/sys/bus/pci/devices/{nic_address(rail)}", interface(rail)
     device = f"/sys/class/infiniband/{lab.device(rail)}"
     yield f"{card}/infiniband/{lab.device(rail)}", Path(device)
     yield f"{device}/device", Path(card)
-    yield f"{device}/fw_ver", "1.0.0-simulated"
+    yield f"{device}/fw_ver", _VERSION
     yield f"{device}/ports/1/rate", f"{hardware.link_speed} Gb/sec (4X NDR)"
     yield f"{device}/ports/1/link_layer", "Ethernet"
+    yield f"{card}/net/{net}", Path("/sys/class/net", net)
+    for name, value in _DCQCN.get(hardware.driver, {}).items():
+        yield name.format(device=lab.device(rail), net=net), value
     for counter in _COUNTERS:
         yield f"{device}/ports/1/{counter}", "0"
     yield f"/sys/class/net/{net}/speed", str(hardware.link_speed * 1000)
@@ -128,7 +149,3 @@ def _gids(lab: Lab, node: str, rail: int) -> Files:
         yield f"{port}/gid_attrs/types/{index}", "RoCE v2" if index % 2 else "IB/RoCE v1"
         yield f"{port}/gid_attrs/ndevs/{index}", interface(rail)
     yield f"{port}/gids/4", ":".join(["0000"] * 8)
-
-
-def _nic_address(rail: int) -> str:
-    return f"0000:{0x10 * (rail + 1) + 6:02x}:00.0"

@@ -3,9 +3,13 @@
 import re
 from dataclasses import dataclass
 
-# Bridges alone, and only the lines that say whether ACS is on, or that it cannot be seen.
-ACS_COMMAND = "lspci -Dnvv -d ::0604"
-ACS_LINES = r"^[0-9a-f]|ACSCtl:|access denied|Capabilities: \[.*Express"
+from cvs.tools import shell
+
+# Bridges alone, and only the words that say whether ACS is on, or that it cannot be seen.
+ACS_COMMAND = shell.AS_ROOT + shell.filtered(
+    "root lspci -Dnvv -d ::0604",
+    """awk '/^[0-9a-f]/ {print $1, $2} /ACSCtl:/ {print "", $1, $2, $4, $5} /access denied/'""",
+)
 
 _HEADER = re.compile(r"^((?:[0-9a-f]{4,}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]) (.*)", re.MULTILINE)
 _LINK = re.compile(r"Lnk(Cap|Sta):.*?Speed (?:(\d+(?:\.\d+)?)GT/s|unknown).*?Width x(\d+)")

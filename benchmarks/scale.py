@@ -1,0 +1,162 @@
+"""The controller's CPU and memory for `cvs run preflight rdma` on a large cluster.
+
+One simulated MI300X host with 8 NICs is recorded in the lab. A transport then replays its answers
+for every node, so all of cvs runs except SSH. The budget at 1,024 nodes is 30 s and 500 MB, and
+ten times the nodes may cost twelve times as much.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from cvs import cli
+from cvs.remote import Fleet
+from cvs.remote.transport import Unreachable
+
+FAMILIES = ["preflight", "rdma"]
+# What turns the healthy answers into ones that fail every check.
+DAMAGE = {
+    "iommu=pt": "quiet",
+    "32.0 16 32.0 16": "32.0 8 32.0 16",
+    "SrcValid-": "SrcValid+",
+    "UNCORRECTABLE_COUNT: 0": "UNCORRECTABLE_COUNT: 2",
+    "active_mtu: 4096": "active_mtu: 1024",
+    "MEMLOCK=": "NCCL_IB_HCA=mlx5\nMEMLOCK=",
+    "ecn_enable:0x1": "ecn_enable:0x0",
+    "linked=libmpi": "linked=other",
+    "bios=1": "bios=2",
+    "end of log": "amdgpu 0000:15:00.0: GPU reset begin!\nend of log",
+    "re3/1 state ACTIVE physical_state LINK_UP": "re3/1 state DOWN physical_state POLLING",
+    "speed:400000": "speed:200000",
+}
+CONFIG = {"host": {"bios_version": "1.0.0"}, "preflight": {"qos": {"dcqcn": True}}}
+STATES = ("healthy", "failing", "unreachable")
+
+_NONCES = (r"CVS_JOB=([0-9a-f]{32})", r"\\n([0-9a-f]{16}) %s")
+
+
+def nonces(script):
+    """The words that differ from one exec to the next, by a name for each."""
+    found = (re.search(pattern, script) for pattern in _NONCES)
+    return {f"@{at}@": match[1] for at, match in enumerate(found)}
+
+
+def replaced(text, pairs):
+    for old, new in pairs:
+        text = text.replace(old, new)
+    return text
+
+
+def general(text, script):
+    return replaced(text, ((word, name) for name, word in nonces(script).items()))
+
+
+class Recorder:
+    def __init__(self, real, answers):
+        self.real, self.answers = real, answers
+        self.connect, self.close = real.connect, real.close
+
+    def execute(self, script, seconds, tap):
+        status, script = self.real.execute(script, seconds, tap), script.decode()
+        streams = [general(stream.decode(), script) for stream in (tap.stdout, tap.stderr)]
+        self.answers[general(script, script)] = streams
+        return status
+
+
+class Player:
+    def __init__(self, node, answers):
+        self.node, self.answers = node, answers
+
+    def connect(self):
+        if self.answers is None:
+            raise Unreachable("no route to host", "Check that the node is up.")
+
+    def execute(self, script, seconds, tap):
+        script = script.decode()
+        own = [*nonces(script).items(), ("node01", self.node)]
+        texts = self.answers[general(script, script)]
+        for stream, text in zip((tap.stdout, tap.stderr), texts, strict=True):
+            tap.feed(stream, replaced(text, own).encode())
+        return 0
+
+    def close(self):
+        pass
+
+
+def record(file, *arguments):
+    answers, usual = {}, Fleet._usual_transport
+    Fleet._usual_transport = lambda fleet, node: Recorder(usual(fleet, node), answers)
+    status = cli.main(["run", *FAMILIES, *arguments])
+    Path(file).write_text(json.dumps(answers))
+    return status
+
+
+def replay(file, state, *arguments):
+    answers = json.loads(Path(file).read_text())
+    if state == "failing":
+        answers = {key: [replaced(t, DAMAGE.items()) for t in v] for key, v in answers.items()}
+    answers = None if state == "unreachable" else answers
+    Fleet._usual_transport = lambda fleet, node: Player(node, answers)
+    return cli.main(["run", *FAMILIES, *arguments])
+
+
+def measure(folder, state, count):
+    """CPU seconds, peak megabytes and the folder of results."""
+    cluster, out = folder / "cluster.json", folder / f"{state}-{count}"
+    nodes = {f"node[0001-{count:04}]": {}}
+    cluster.write_text(json.dumps({"node_dict": nodes, "platform": "mi300x", "simulated": True}))
+    command = [sys.executable, __file__, "replay", folder / "answers.json", state]
+    command += ["--cluster_file", cluster, "--config_file", folder / "config.json", "--out", out]
+    _, _, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, out
+
+
+def verify(out, state, count):
+    """A run that did less than its work would look fast."""
+    checks = json.loads((out / "results.json").read_text())["checks"]
+    wanted = {"healthy": "passed", "failing": "failed", "unreachable": "error"}[state]
+    assert {check["status"] for check in checks} == {wanted}, f"see {out}"
+    assert len({node for check in checks for node in check["nodes"]}) == count
+    return len(checks)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[102, 1024])
+    parser.add_argument("--states", nargs="+", choices=STATES, default=STATES)
+    parser.add_argument("--keep", type=Path, help="keep the recording and each --out folder here")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)).absolute()
+        prepare(folder)
+        print("state        nodes  checks   CPU s    MB  report MB  CPU against the first")
+        for state in options.states:
+            first = None
+            for count in options.nodes:
+                seconds, megabytes, out = measure(folder, state, count)
+                first, report = first or seconds, (out / "report.html").stat().st_size / 1e6
+                print(
+                    f"{state:12} {count:5} {verify(out, state, count):7} {seconds:7.1f} "
+                    f"{megabytes:5.0f} {report:10.1f} {seconds / first:6.1f}",
+                    flush=True,
+                )
+
+
+def prepare(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(CONFIG))
+    lab = [sys.executable, "-m", "cvs", "lab", "--nodes", "1", "--simulate", "mi300x", "--"]
+    inside = [sys.executable, __file__, "record", folder / "answers.json"]
+    inside += ["--config_file", folder / "config.json", "--out", folder / "recording"]
+    subprocess.run([*lab, *inside], check=True, stdout=subprocess.DEVNULL)
+
+
+if __name__ == "__main__":
+    roles = {"record": record, "replay": replay}
+    role = roles.get(next(iter(sys.argv[1:]), ""))
+    sys.exit(role(*sys.argv[2:]) if role else main())

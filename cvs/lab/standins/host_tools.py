@@ -1,0 +1,139 @@
+"""The tools that preflight asks about hardware. Each prints a prepared answer.
+
+They are shell scripts: a node is asked twenty times, and starting Python for each takes seconds.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cvs.config.platform import profiles
+from cvs.lab.hardware import Hardware, gpu_address
+from cvs.lab.slots import bridges, nic_address
+from cvs.lab.spec import FOLDER, Lab, interface
+from cvs.results.findings import SIMULATED_STAMP
+
+Answers = Iterator[tuple[str, str]]
+
+_ECC = "ecc.errors.corrected.volatile.total,ecc.errors.uncorrected.volatile.total"
+_SCRIPT = """#!/bin/sh
+answer="{folder}/$(uname -n)/answers/$(echo "${{0##*/}}" "$@" | tr / _)"
+[ -f "$answer" ] || {{ {otherwise}; }}
+echo "{stamp}: this is a stand-in, not the real tool" >&2
+exec cat "$answer"
+"""
+_REFUSE = 'echo "${0##*/}: unknown arguments: $*" >&2; exit 2'
+_PASS_ON = 'command -p "${0##*/}" "$@"; exit'
+_GENERAL_TOOLS = ("ldd", "prlimit")
+
+
+def programs(lab: Lab) -> list[str]:
+    return []  # None of them is a Python module: see `install`.
+
+
+def install(lab: Lab, hardware: Hardware, node: str) -> None:
+    folder = FOLDER / node / "answers"
+    folder.mkdir()
+    for command, answer in answers(lab, hardware, node):
+        (folder / command.replace("/", "_")).write_text(f"{answer}\n")
+        tool = command.split()[0]
+        if not (script := FOLDER / "bin" / tool).exists():
+            otherwise = _PASS_ON if tool in _GENERAL_TOOLS else _REFUSE
+            script.write_text(
+                _SCRIPT.format(folder=FOLDER, stamp=SIMULATED_STAMP, otherwise=otherwise)
+            )
+            script.chmod(0o755)
+
+
+def answers(lab: Lab, hardware: Hardware, node: str) -> Answers:
+    platform = profiles()[lab.simulate or ""]
+    yield "dmesg", "[    0.000000] Linux version (simulated)"
+    limits = "MEMLOCK unlimited\nNOFILE 1048576"
+    yield "prlimit --memlock --nofile --raw --noheadings --output RESOURCE,SOFT", limits
+    yield "lspci -Dnvv -d ::0604", "\n".join(_bridges(lab, hardware, node))
+    yield "ibv_devinfo", "\n".join(_verbs_device(lab.device(rail)) for rail in lab.rails)
+    yield "ucx_info -v", "# Library version: 1.18.0"
+    yield "ucx_info -b", f'#define uct_MODULES               ":ib:{platform.gpu_runtime}:cma"'
+    libraries = (f"lib{platform.collectives}.so.1", "libmpi.so.40", "libc.so.6")
+    linked = "\n".join(f"\t{name} => /usr/lib/{name} (0x00007f0000000000)" for name in libraries)
+    yield f"ldd {Path(FOLDER, 'bin', 'all_reduce_perf')}", linked
+    yield from _GPU_TOOLS[platform.gpu_runtime or ""](range(hardware.gpus))
+    yield from _NIC_TOOLS.get(hardware.driver, lambda rails: iter(()))(lab.rails)
+
+
+def _bridges(lab: Lab, hardware: Hardware, node: str) -> Iterator[str]:
+    for slot in range(max(hardware.gpus, hardware.rails)):
+        for bridge in bridges(slot):
+            on = "+" if bridge == bridges(slot)[-1] and "acs" in lab.planted(node, slot) else "-"
+            yield f"{bridge} 0604: 1000:c030 (rev b0)"
+            yield "\t\tACSCap:\tSrcValid+ TransBlk+ ReqRedir+ CmpltRedir+ UpstreamFwd+"
+            yield f"\t\tACSCtl:\tSrcValid{on} TransBlk- ReqRedir{on} CmpltRedir{on} UpstreamFwd{on}"
+
+
+def _verbs_device(name: str) -> str:
+    return (
+        f"hca_id:\t{name}\n\ttransport:\t\t\tInfiniBand (0)\n\t\tport:\t1\n"
+        "\t\t\tmax_mtu:\t\t4096 (5)\n\t\t\tactive_mtu:\t\t4096 (5)\n"
+    )
+
+
+def _amd_smi(gpus: range) -> Answers:
+    counts = "".join(
+        f"        TOTAL_{kind}_COUNT: 0\n" for kind in ("CORRECTABLE", "UNCORRECTABLE")
+    )
+    yield "amd-smi metric --ecc", "\n".join(f"GPU: {gpu}\n    ECC:\n{counts}" for gpu in gpus)
+    parts = [
+        "CP_MEC1",
+        "CP_MEC2",
+        "RLC",
+        "SDMA0",
+        "SDMA1",
+        "VCN",
+        "PSP_SOSDRV",
+        "TA_RAS",
+        "TA_XGMI",
+        "PM",
+    ]
+    firmware = "".join(
+        f"        FW {at}:\n            FW_ID: {part}\n            FW_VERSION: 1\n"
+        for at, part in enumerate(parts)
+    )
+    yield "amd-smi firmware", "\n".join(f"GPU: {gpu}\n    FW_LIST:\n{firmware}" for gpu in gpus)
+
+
+def _nvidia_smi(gpus: range) -> Answers:
+    query = "nvidia-smi --query-gpu={} --format=csv,noheader".format
+    yield query(f"pci.bus_id,{_ECC}"), "\n".join(f"0000{gpu_address(gpu)}, 0, 0" for gpu in gpus)
+    yield query("driver_version,vbios_version"), "\n".join("1.0.0, 1.00.00" for _ in gpus)
+
+
+def _hl_smi(gpus: range) -> Answers:
+    rows = "\n".join(f"{gpu_address(gpu)}, 0, 0" for gpu in gpus)
+    yield f"hl-smi -Q bus_id,{_ECC} -f csv,noheader", rows
+
+
+def _niccli(rails: range) -> Answers:
+    rows = (f"  {r + 1}) BCM57608  00:00:00:00:00:00  1.0.0  {nic_address(r)}  NIC" for r in rails)
+    yield "niccli --list", "\n".join(rows)
+    entries = "".join(
+        f"\t APP#{at}:\n\t  Priority: {priority}\n\t  Sel: 5\n\t  DSCP: {dscp}\n\n"
+        for at, (priority, dscp) in enumerate([(7, 48), (3, 26)])
+    )
+    shown = f"IEEE 8021QAZ PFC TLV:\n\t PFC enabled: 3\nIEEE 8021QAZ APP TLV:\n{entries}"
+    yield from ((f"niccli -i {rail + 1} qos --ets --show", shown) for rail in rails)
+
+
+def _mlnx_qos(rails: range) -> Answers:
+    mapping = "".join(
+        f"\tprio:{p} dscp:{''.join(f'{8 * p + 7 - step:02},' for step in range(8))}\n"
+        for p in range(8)
+    )
+    shown = (
+        f"DCBX mode: OS controlled\nPriority trust state: dscp\ndscp2prio mapping:\n{mapping}"
+        "PFC configuration:\n\tpriority    0   1   2   3   4   5   6   7\n"
+        "\tenabled     0   0   0   1   0   0   0   0"
+    )
+    yield from ((f"mlnx_qos -i {interface(rail)}", shown) for rail in rails)
+
+
+_GPU_TOOLS = {"rocm": _amd_smi, "cuda": _nvidia_smi, "gaudi": _hl_smi}
+_NIC_TOOLS = {"bnxt_en": _niccli, "mlx5_core": _mlnx_qos}

@@ -1,0 +1,203 @@
+"""The nodes' answers, and the examination of one node by a few rules."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cvs.config.platform import GENERIC
+from cvs.errors import NotApplicable
+from cvs.host import Testbed, links, pcie
+from cvs.host.backend import Backend, Nic
+from cvs.preflight import probes
+from cvs.remote import Result
+from cvs.results import Findings, Limit, Suspect
+from cvs.text import plural
+from cvs.tools import shell, smi
+
+Rule = Callable[["Exam"], None]
+Votes = Iterable[tuple[str, Hashable]]
+
+ROOT_HINT = "allow it in sudoers without a password, or waive this check"
+
+
+@dataclass
+class Host:
+    backend: Backend
+    results: dict[str, Result]
+    _pairs: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def topology(self) -> pcie.Topology:
+        return pcie.Topology(self.results["pcie"])
+
+    def text(self, probe: str) -> str:
+        """Empty if the probe does not apply, or failed."""
+        result = self.results.get(probe)
+        return result.stdout if result and result.ok else ""
+
+    def pairs(self, probe: str) -> dict[str, str]:
+        if probe not in self._pairs:
+            self._pairs[probe] = shell.pairs(self.text(probe))
+        return self._pairs[probe]
+
+
+@dataclass(frozen=True)
+class Majority:
+    value: Any
+    """None if there is a tie."""
+    votes: int
+    total: int
+
+    def unlike(self, value: object, among: str) -> str | None:
+        """How a value differs from the usual one, if it does."""
+        if self.value is None:
+            return f"{value}, and the {among} differ with no majority"
+        if value != self.value:
+            return f"{value}, but {self.value} on {self.votes} of {self.total} {among}"
+        return None
+
+
+class Survey:
+    def __init__(self, testbed: Testbed, backends: Mapping[str, Backend]) -> None:
+        self._testbed = testbed
+        self._majorities: dict[object, dict[str, Majority]] = {}
+        self.cluster, self.config = testbed.cluster, testbed.config
+        self.settings = testbed.config.preflight
+        self.platform = testbed.platform(list(backends))
+        if self.platform.name == GENERIC and not self.cluster.platform:
+            # A node that has lost its GPUs must not pass for one that never had any.
+            self.platform = testbed.platform(testbed.with_company(list(backends)))
+        self.vendor = smi.VENDORS.get(self.platform.gpu_runtime or "")
+        rdma = any(backend.rdma for backend in backends.values())
+        self._probes = probes.for_cluster(self.cluster, self.config, self.platform, rdma=rdma)
+        self._hosts = self._read(backends)
+
+    def examine(self, node: str, *rules: Rule) -> Findings:
+        """What the rules find. They are skipped only if none applies."""
+        host = self._hosts[node]
+        findings = host.backend.inventory.unread("sysfs")
+        if findings.gaps:
+            return findings
+        exam, reasons = Exam(self, host, findings), []
+        for rule in rules:
+            try:
+                rule(exam)
+            except NotApplicable as reason:
+                reasons.append(str(reason))
+        if len(reasons) == len(rules) and findings.status == "passed":
+            raise NotApplicable("; ".join(dict.fromkeys(reasons)))
+        return findings
+
+    def majorities(self, votes: Callable[[Host], Votes]) -> dict[str, Majority]:
+        """The commonest value of each name.
+
+        The whole cluster votes, even in a rerun: nodes that failed alike could outvote a sample.
+        """
+        if votes not in self._majorities:
+            if others := [node for node in self.cluster.nodes if node not in self._hosts]:
+                self._hosts |= self._read(self._testbed.backends(others))
+            counts: dict[str, Counter[Hashable]] = defaultdict(Counter)
+            for host in self._hosts.values():
+                for name, value in votes(host):
+                    counts[name][value] += 1
+            self._majorities[votes] = {name: _majority(count) for name, count in counts.items()}
+        return self._majorities[votes]
+
+    @cached_property
+    def alone(self) -> bool:
+        """Whether the cluster has several nodes, and only one answers. Ask for majorities first."""
+        answered = sum(host.results["system"].ok for host in self._hosts.values())
+        return answered < 2 <= len(self.cluster.nodes)
+
+    def limit(self, name: str) -> Limit | None:
+        """The least that the config file allows, else the platform's guide."""
+        if (least := getattr(self.settings, name)) is not None:
+            return Limit(min=least, source="config file")
+        least = self.platform.host.get(name)
+        return Limit(min=float(least), source=self.platform.title) if least else None
+
+    def _read(self, backends: Mapping[str, Backend]) -> dict[str, Host]:
+        reached = [node for node, backend in backends.items() if backend.inventory.reached]
+        facts = self._testbed.facts("host settings", reached, self._probes)
+        return {
+            node: Host(b, facts.get(node) or {"system": b.inventory.results["hostname"]})
+            for node, b in backends.items()
+        }
+
+
+class Exam:
+    """One node under one check."""
+
+    def __init__(self, survey: Survey, host: Host, findings: Findings) -> None:
+        self.survey, self.host, self.findings = survey, host, findings
+        self.backend, self.node, self.settings = host.backend, host.backend.node, survey.settings
+        self._readable: dict[str, bool] = {}
+
+    def read(self, probe: str, what: str, hint: str = "") -> bool:
+        """Whether the probe answered. If not, that is a gap."""
+        if probe not in self._readable:
+            result = self.host.results[probe]
+            self.findings.attach(result)
+            self._readable[probe] = result.ok
+            if not result.ok:
+                hint = ROOT_HINT if "sudo" in result.stderr else hint
+                message = f"{self.node}: {what} could not be read: {result.reason}"
+                self.findings.gap(message + f"; {hint}" * bool(hint), result.suspect)
+        return self._readable[probe]
+
+    def gap(self, problem: str) -> None:
+        self.findings.gap(f"{self.node}: {problem}")
+
+    def fault(self, cause: str, remedy: str) -> None:
+        self.findings.fault(f"{self.node}: {cause}", self.suspect(cause, remedy))
+
+    def suspect(self, cause: str, remedy: str) -> Suspect:
+        return Suspect(kind="node", node=self.node, cause=cause, remedy=remedy)
+
+    def nic_faults(self, causes: Iterable[tuple[Nic, str]], remedy: str) -> None:
+        """What is wrong with all of a node's NICs alike is the node's fault, and said once."""
+        for cause, nics in _grouped(causes).items():
+            if len(nics) == len(self.backend.nics) > 1:
+                self.fault(f"{cause}, on every backend NIC", remedy)
+                continue
+            for nic in nics:
+                suspect = Suspect(
+                    kind="nic", node=nic.node, device=nic.name, cause=cause, remedy=remedy
+                )
+                self.findings.fault(f"{nic}: {cause}", suspect)
+
+    def nic_gaps(self, problems: Iterable[tuple[Nic, str]]) -> None:
+        for problem, nics in _grouped(problems).items():
+            self.findings.gap(f"{self.node} {', '.join(nic.name for nic in nics)}: {problem}")
+
+    def rdma_nics(self) -> Sequence[Nic]:
+        """The backend NICs that are there. Any other is a gap."""
+        if not self.backend.rdma:
+            raise NotApplicable("no RDMA NIC is declared, or found on any node")
+        if (unread := self.backend.inventory.unread("rdma")).gaps:
+            self.findings.add(unread)
+            return []
+        if self.backend.unnamed_missing:
+            self.gap(f"{plural(self.backend.unnamed_missing, 'backend NIC')} missing")
+        for nic in (nic for nic in self.backend.nics if not nic.port):
+            self.findings.gap(f"{nic}: missing", links.down(nic))
+        return [nic for nic in self.backend.nics if nic.port]
+
+    def gpu_vendor(self) -> smi.Vendor:
+        if self.survey.vendor is None:
+            raise NotApplicable("no GPU platform is declared or detected")
+        return self.survey.vendor
+
+
+def _majority(count: Counter[Hashable]) -> Majority:
+    (value, votes), *rest = count.most_common(2)
+    return Majority(None if rest and rest[0][1] == votes else value, votes, count.total())
+
+
+def _grouped(pairs: Iterable[tuple[Nic, str]]) -> dict[str, list[Nic]]:
+    groups: dict[str, list[Nic]] = defaultdict(list)
+    for nic, text in pairs:
+        groups[text].append(nic)
+    return groups

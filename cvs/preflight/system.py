@@ -1,0 +1,107 @@
+"""The kernel's settings and its log, and the limits of a process."""
+
+import math
+import re
+
+from cvs.errors import NotApplicable
+from cvs.preflight.survey import Exam
+from cvs.results import units
+from cvs.tools import dmesg
+
+_NOT_ASKED = "neither the platform nor the config file asks for a host setting"
+_MEMORY_TOLERANCE = 0.05
+_REBOOT = "Add {} to the kernel command line, and reboot."
+_LIMITS = (
+    "Set `{}` in /etc/security/limits.conf, and {} for services such as slurmd and containers."
+)
+
+
+def boot_options(exam: Exam) -> None:
+    wants_passthrough, realloc = (
+        exam.survey.platform.host.get("iommu_pt"),
+        exam.settings.pci_realloc,
+    )
+    if not (wants_passthrough or realloc):
+        raise NotApplicable(_NOT_ASKED)
+    if (line := _value(exam, "system", "cmdline", "the kernel command line")) is None:
+        return
+    # Of an option that is given twice, the last counts.
+    modes = re.findall(r"(?<!\S)iommu=(?:\S*,)?(pt|nopt|off)\b", line)
+    if wants_passthrough and modes[-1:] != ["pt"]:
+        exam.fault("booted without iommu=pt", _REBOOT.format("iommu=pt"))
+    given = [word or "on" for word in re.findall(r"(?<!\S)pci=\S*?realloc(?:=(\w+))?", line)]
+    if realloc and given[-1:] != [realloc]:
+        option = f"pci=realloc={realloc}"
+        exam.fault(f"booted without {option}", _REBOOT.format(option))
+
+
+def numa_balancing(exam: Exam) -> None:
+    if (wanted := exam.survey.platform.host.get("numa_balancing")) is None:
+        raise NotApplicable(_NOT_ASKED)
+    if _value(exam, "system", "kernel", "the kernel's settings") is None:
+        return
+    # A kernel that is built without it has no such file.
+    if (found := exam.host.pairs("system").get("numa_balancing", "0")) != str(wanted):
+        remedy = f"Set kernel.numa_balancing={wanted} in /etc/sysctl.d, and apply it."
+        exam.fault(f"NUMA balancing is {found}, not {wanted}", remedy)
+
+
+def memory(exam: Exam) -> None:
+    if not (wanted := exam.settings.online_memory):
+        raise NotApplicable(_NOT_ASKED)
+    if not exam.read("memory", "the online memory"):
+        return
+    if not (found := re.search(r"Total online memory: *(\d+)", exam.host.text("memory"))):
+        exam.gap("`lsmem` gave no total")
+    elif not math.isclose(int(found[1]), wanted, rel_tol=_MEMORY_TOLERANCE):
+        cause = f"{int(found[1]) / 2**30:.0f} GiB of memory online, not {wanted / 2**30:.0f} GiB"
+        exam.fault(cause, "Look for a failed memory module in the BMC's log.")
+
+
+def locked_memory(exam: Exam) -> None:
+    least = exam.settings.locked_memory
+    if least is None and not exam.backend.rdma:
+        raise NotApplicable("there is no RDMA NIC to lock memory for")
+    found = _limit(exam, "MEMLOCK", "the locked-memory limit")
+    if found is not None and found < (math.inf if least is None else least):
+        remedy = _LIMITS.format("* - memlock unlimited", "LimitMEMLOCK=infinity")
+        exam.fault(f"locked memory is limited to {units.size(int(found))}", remedy)
+
+
+def open_files(exam: Exam) -> None:
+    if not ((limit := exam.survey.limit("open_files")) and limit.min):
+        raise NotApplicable(_NOT_ASKED)
+    found, least = _limit(exam, "NOFILE", "the open-file limit"), int(limit.min)
+    if found is not None and found < least:
+        remedy = _LIMITS.format(f"* - nofile {least}", f"LimitNOFILE={least}")
+        exam.fault(f"open files are limited to {found:.0f}, below {least}", remedy)
+
+
+def kernel_log(exam: Exam) -> None:
+    if "log" not in exam.host.results:
+        raise NotApplicable("there is neither a GPU platform nor an RDMA NIC")
+    if not exam.read("log", "the kernel log"):
+        return
+    text = exam.host.text("log")
+    if "end of log" not in text:
+        exam.gap("the kernel log was cut off")
+    for trouble, line in dmesg.troubles(text).items():
+        suspect = exam.suspect(f"{trouble.cause} in the kernel log", trouble.remedy)
+        exam.findings.fault(f"{exam.node}: {trouble.cause}: {line}", suspect)
+
+
+def _value(exam: Exam, probe: str, name: str, what: str) -> str | None:
+    if not exam.read(probe, what):
+        return None
+    if (value := exam.host.pairs(probe).get(name)) is None:
+        exam.gap(f"{what} could not be read")
+    return value
+
+
+def _limit(exam: Exam, name: str, what: str) -> float | None:
+    if (value := _value(exam, "job", name, what)) is None:
+        return None
+    if value != "unlimited" and not value.isdecimal():
+        exam.gap(f"{what} could not be read: {value}")
+        return None
+    return math.inf if value == "unlimited" else int(value)

@@ -1,0 +1,95 @@
+"""Are the hosts set up right, and alike? These checks only read."""
+
+import math
+
+import pytest
+
+from cvs.preflight import buses, gpus, lossless, networks, nics, probes, software, system, versions
+from cvs.preflight.survey import Survey
+
+pytestmark = pytest.mark.preflight
+
+
+def test_host_settings(node, survey, check):
+    """IOMMU mode, NUMA balancing, memory and process limits are as the platform wants."""
+    kernel = system.boot_options, system.numa_balancing, system.memory
+    check.add(survey.examine(node, *kernel, system.locked_memory, system.open_files))
+    check.assert_passed()
+
+
+def test_pcie_links(node, survey, check):
+    """Every link from a GPU or a backend NIC to its root port has its full speed and width."""
+    check.add(survey.examine(node, buses.gpu_links, buses.nic_links))
+    check.assert_passed()
+
+
+def test_acs_off(node, survey, check):
+    """PCIe ACS is off on every bridge above a GPU or a backend NIC."""
+    check.add(survey.examine(node, buses.acs))
+    check.assert_passed()
+
+
+def test_gpus(node, survey, check):
+    """Every GPU is there, has no uncorrected ECC error, and can do GPUDirect RDMA."""
+    check.add(survey.examine(node, gpus.count, gpus.ecc, gpus.gpu_direct))
+    check.assert_passed()
+
+
+def test_nics(node, survey, check):
+    """Every backend NIC has the right MTU and a usable GID, and the verbs library sees it."""
+    check.add(survey.examine(node, nics.mtu, nics.gid, nics.verbs, nics.listed_devices))
+    check.assert_passed()
+
+
+def test_networks(node, survey, check):
+    """RDMA takes the backend network, management does not, and no NIC answers ARP for another."""
+    check.add(survey.examine(node, networks.rdma_traffic, networks.management, networks.arp))
+    check.assert_passed()
+
+
+def test_qos(node, survey, check):
+    """PFC, DCQCN, trust mode and DSCP agree across the NICs and with the site's design."""
+    check.add(survey.examine(node, lossless.settings))
+    check.assert_passed()
+
+
+def test_software(node, survey, check):
+    """MPI, UCX, the collective benchmarks and AMD ANP are there, and built for the platform."""
+    check.add(survey.examine(node, software.mpi, software.ucx, software.benchmarks, software.anp))
+    check.assert_passed()
+
+
+def test_versions(node, survey, check):
+    """System, driver, firmware and library versions are those of the config, or of most nodes."""
+    check.add(survey.examine(node, versions.of_node, versions.of_nics))
+    check.assert_passed()
+
+
+def test_kernel_log(node, survey, check):
+    """The kernel has logged no GPU, NIC, PCIe or memory error."""
+    check.add(survey.examine(node, system.kernel_log))
+    check.assert_passed()
+
+
+@pytest.fixture(scope="module")
+def survey(testbed, backends):
+    return Survey(testbed, backends)
+
+
+def plan(cluster, config, platform):
+    stated = config.preflight
+    wanted = {**platform.host, "gpu_count": platform.gpus}
+    for part in (stated, stated.qos):
+        given = {name: getattr(part, name) for name in part.__struct_fields__}
+        wanted |= {name: value for name, value in given.items() if value is not None}
+    for name, value in (wanted | stated.versions).items():
+        if value is not None and name not in ("qos", "versions", "devices"):
+            yield f"{name}: {value}"
+    yield "other versions, QoS settings and the MTU: those of most nodes"
+    asked = probes.for_cluster(cluster, config, platform, rdma=True)
+    yield f"on each node, one read-only script: {', '.join(asked)}"
+    yield "through `sudo -n`, unless root: lspci, dmesg, mlnx_qos, niccli, nicctl"
+
+
+def seconds(cluster, config, platform):
+    return 15.0 * math.ceil(len(cluster.nodes) / cluster.fanout)
