@@ -121,6 +121,14 @@ static void run_job(void) {
     free(text);
 }
 
+/* MPICH 4.0 over UCX's TCP can hang in MPI_Finalize while a message is not yet acknowledged. */
+static void settle(void) {
+#ifdef MPICH
+    for (int turn = 0, found; turn < 200; turn++, rest(1e-3))
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world, &found, MPI_STATUS_IGNORE);
+#endif
+}
+
 int main(int argc, char **argv) {
     if (argc != 3) return 2;
     /* Locks slow every call down, so threads are asked for only where they are measured. */
@@ -134,6 +142,7 @@ int main(int argc, char **argv) {
         fail("the job has the wrong number of ranks; are mpicc and the launcher from one MPI?");
     MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &world);
     for (long jobs = read_integer(); job < jobs; job++) run_job();
+    settle();
     MPI_Finalize();
     return 0;
 }
