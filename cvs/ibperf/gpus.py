@@ -48,7 +48,8 @@ def _paired(
         findings.gap(f"{where}: no known GPU was found; name the platform in the cluster file")
         return {}
     if not built_for(usage.stdout, runtime):
-        findings.gap(f"{where}: perftest lacks {perftest.GPU_FLAGS[runtime]}; build it with that")
+        lacks = f"perftest lacks {perftest.GPU_FLAGS[runtime]}; build it for these GPUs"
+        findings.gap(f"{where}: {usage.problem or lacks}")
         findings.attach(usage)
         return {}
     dmabuf = testbed.config.ibperf.dmabuf

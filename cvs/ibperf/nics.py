@@ -12,6 +12,7 @@ from cvs.host.backend import Backend, Nic
 from cvs.remote import Result, container
 from cvs.remote.result import NOT_FOUND
 from cvs.results import Findings
+from cvs.results.findings import SIMULATED_STAMP
 from cvs.text import fold, plural
 
 
@@ -50,6 +51,8 @@ def usable(testbed: Testbed, backend: Backend, findings: Findings) -> list[Nic]:
         findings.gap(f"{where}: {usage.reason}; install perftest, or set ibperf.install_dir")
         findings.attach(usage)
         return []
+    if SIMULATED_STAMP in usage.stderr:
+        findings.attach(usage)
     wanted = testbed.config.ibperf.gid_index
     if wanted is not None and any(gid_index(table, nic, wanted) != wanted for nic in ready):
         findings.note(

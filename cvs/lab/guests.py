@@ -12,7 +12,7 @@ from cvs.lab.spec import CONTROLLER_ADDRESS, FOLDER, Kernel, Lab, interface
 _MEBIBYTES = 512
 _FOLDERS = ("proc", "sys", "dev", "usr", "tmp", "root", "run/sshd", "etc/ssh")
 _COPIED = ("/etc/ld.so.cache", "/etc/libibverbs.d/rxe.driver", "/etc/hosts")
-# Hardening is slow when emulated: with random addresses QEMU translates each program at every start.
+# Hardening is slow when emulated: with random addresses QEMU translates a program at each start.
 _KERNEL_ARGUMENTS = (
     "console=ttyS0 quiet panic=-1 mitigations=off nokaslr cryptomgr.notests "
     "norandmaps init_on_alloc=0 no_timer_check tsc=reliable"
