@@ -70,7 +70,7 @@ class Lab(msgspec.Struct, frozen=True, kw_only=True):
     def megabits(self) -> int:
         """Each link's rate, low enough for two cores to fill them all at once."""
         if self.rdma:
-            return 48 // max(self.node_count, 3)
+            return 30 // max(self.node_count, 3)
         return min(200, 1600 // (self.node_count * len(self.rails)) or 1)
 
     @property

@@ -12,8 +12,8 @@ LATENCY_TOOLS = tuple(f"ib_{verb}_lat" for verb in VERBS)
 GPU_FLAGS = {"rocm": "--use_rocm", "cuda": "--use_cuda_bus_id", "gaudi": "--use_hl"}
 DMABUF_FLAGS = {"rocm": "--use_rocm_dmabuf", "cuda": "--use_cuda_dmabuf"}
 
-# About a second. With perftest's own 67 ms a packet that waits in a queue counts as lost.
-_ACK_TIMEOUT = 18
+# About two seconds. With perftest's own 67 ms a packet that waits in a queue counts as lost.
+_ACK_TIMEOUT = 19
 _GIGABITS_IN_A_MEBIBYTE = 8 * 2**20 / 1e9  # "MB/sec" has always meant this too.
 
 _NUMBER = r"\d{1,20}(?:\.\d{1,20})?"

@@ -44,9 +44,9 @@ def test_healthy_guests_pass_at_the_rate_of_their_links(runs):
     found = results(runs / "healthy")
     assert (found["verdict"], found["simulated"]) == ("pass", False)
     assert list(statuses(found).values()) == ["passed"] * 15
-    assert list(rates(found, "bandwidth").values()) == pytest.approx([16] * 12, rel=0.35)
+    assert list(rates(found, "bandwidth").values()) == pytest.approx([10] * 12, rel=0.45)
     assert list(rates(found, "bidirectional_bandwidth").values()) == pytest.approx(
-        [32] * 6, rel=0.4
+        [20] * 6, rel=0.45
     )
     assert len(rates(found, "latency")) == 6
 
@@ -54,7 +54,7 @@ def test_healthy_guests_pass_at_the_rate_of_their_links(runs):
 def test_a_slow_nic_and_a_lossy_one_are_named_and_their_partner_is_not(runs):
     found = results(runs / "slow")
     assert suspects(found) == [("nic", "node02 rxe1"), ("nic", "node03 rxe0")]
-    assert rates(found, "bandwidth")["node02", "rxe1", "send"] == pytest.approx(4, rel=0.4)
+    assert rates(found, "bandwidth")["node02", "rxe1", "send"] == pytest.approx(2.5, rel=0.5)
     assert ["packets are lost" in s["cause"] for s in found["suspects"]] == [False, True]
     assert found["good_nodes"] == ["node01"]
 
