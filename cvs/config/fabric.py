@@ -10,6 +10,8 @@ class FabricSettings(msgspec.Struct, frozen=True, kw_only=True):
     peer_tolerance: float
     duration: float
     streams: int
+    max_loss: float
+    max_jitter: float
     first_port: int | None = None
 
 

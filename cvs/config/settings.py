@@ -18,6 +18,7 @@ from cvs.config import (
     rdma,
     replay,
     schema,
+    topology,
     training,
 )
 from cvs.config.cluster import Cluster
@@ -27,6 +28,7 @@ SECTIONS = (
     "host",
     "rdma",
     "fabric",
+    "topology",
     "ibperf",
     "rccl",
     "hccl",
@@ -42,6 +44,7 @@ class Config:
     preflight: preflight.PreflightSettings
     rdma: rdma.RdmaSettings
     fabric: fabric.FabricSettings
+    topology: topology.TopologySettings
     ibperf: ibperf.IbperfSettings
     rccl: rccl.RcclSettings
     hccl: hccl.HcclSettings
@@ -73,17 +76,21 @@ def load_config(path: str | Path | None, cluster: Cluster) -> Config:
     return config_from(document.read(Path(path), _placeholders(cluster)), Path(path), cluster)
 
 
+def as_written(path: Path, cluster: Cluster) -> dict[str, Any]:
+    """What a config file holds, in our own shape and without defaults."""
+    return _in_our_shape(document.read(path, _placeholders(cluster)), path).data
+
+
 def config_from(raw: Any, path: Path | None, cluster: Cluster) -> Config:
     """Check what a config file at `path` holds, or would hold."""
-    written = document.Document(path, copy.deepcopy(raw))
-    for section in (preflight, ibperf, rccl, training) if isinstance(raw, dict) else ():
-        section.from_upstream(written)
+    written = _in_our_shape(raw, path)
     file = document.check(path, written.data, config_schema())
     file.notes[:0] = written.notes
     return Config(
         preflight=preflight.settings(file, cluster),
         rdma=rdma.settings(file),
         fabric=fabric.settings(file),
+        topology=topology.settings(file),
         ibperf=ibperf.settings(file, cluster),
         rccl=rccl.settings(file, cluster),
         hccl=hccl.settings(file, cluster),
@@ -94,6 +101,13 @@ def config_from(raw: Any, path: Path | None, cluster: Cluster) -> Config:
         written=frozenset(name.lower() for name in written.data),
         notes=file.notes,
     )
+
+
+def _in_our_shape(raw: Any, path: Path | None) -> document.Document:
+    written = document.Document(path, copy.deepcopy(raw))
+    for section in (preflight, ibperf, rccl, training) if isinstance(raw, dict) else ():
+        section.from_upstream(written)
+    return written
 
 
 def _placeholders(cluster: Cluster) -> dict[str, str]:

@@ -33,6 +33,8 @@ class Accusation:
     """The slow flows that it explains."""
     nodes: frozenset[str]
     """The nodes whose checks it fails."""
+    endpoints: tuple[Endpoint, ...] = ()
+    """The NICs in which to look for a cause."""
 
 
 def accuse(found: Survey, oversubscription: float) -> list[Accusation]:
@@ -64,7 +66,8 @@ def _nics_and_nodes(found: Survey, guilty: dict[Side, list[Flow]]) -> Iterator[A
             )
             suspect.node, suspect.device = node, device
             suspect.direction = None if found.metric.duplex else direction
-            yield Accusation(suspect, flows, frozenset([node]))
+            nics = tuple(dict.fromkeys(side.endpoint for side in own))
+            yield Accusation(suspect, flows, frozenset([node]), nics)
 
 
 def _leaves(found: Survey, oversubscription: float) -> list[Accusation]:
@@ -93,7 +96,7 @@ def _leaves(found: Survey, oversubscription: float) -> list[Accusation]:
 
 def _worst_leaf(found: Survey, flows: set[Flow]) -> Accusation | None:
     """The leaf with the most slow flows, of those where nearly all in some direction are slow."""
-    slow = {flow for flow in flows if found.clearly_slow(flow) and len(found.readings[flow]) > 1}
+    slow = {flow for flow in flows if found.clearly_slow(flow)}
     if not slow:
         return None
     uplinks: dict[tuple[str, Direction], list[Flow]] = {}
@@ -101,7 +104,8 @@ def _worst_leaf(found: Survey, flows: set[Flow]) -> Accusation | None:
         for endpoint, direction in found.metric.sides(flow):
             if endpoint.leaf:
                 uplinks.setdefault((endpoint.leaf, direction), []).append(flow)
-    bad = [key for key, own in uplinks.items() if _mostly(slow, own)]
+    twice = {flow for flow in slow if len(found.readings[flow]) > 1}
+    bad = [key for key, own in uplinks.items() if _mostly(slow, own) and twice.intersection(own)]
     by_leaf = grouped(bad, lambda key: key[0])
     blamed = {
         leaf: sorted({flow for key in keys for flow in uplinks[key] if flow in slow}, key=str)
@@ -140,7 +144,7 @@ def _inseparable(
                     f"share: {switch or 'the switches of this rail'}, routes, firewalls, settings."
                 )
             suspect.ends = _names(ends) if many else sorted(map(str, ends))
-            yield Accusation(suspect, linked, _nodes(linked))
+            yield Accusation(suspect, linked, _nodes(linked), () if many else tuple(sorted(ends)))
 
 
 def _paths(found: Survey, explained: set[Flow]) -> list[Accusation]:
@@ -180,7 +184,8 @@ def _pace(found: Survey, flows: list[Flow], direction: Direction = "both") -> st
         return f"no traffic{way}"
     value, usual = metric.score(score), metric.score(found.local.usual)
     shown = units.quantity(value, metric.unit, unlike=usual)
-    return f"{shown}{way} (peers: {units.quantity(usual, metric.unit)})"
+    what = "" if metric.unit == "Gb/s" else f"{metric.name.replace('_', ' ')} "
+    return f"{what}{shown}{way} (peers: {units.quantity(usual, metric.unit)})"
 
 
 def _suspect(kind: Literal["node", "nic", "leaf", "path"], symptom: str, step: str = "") -> Suspect:

@@ -69,6 +69,10 @@ class Metric:
     labels: Mapping[str, Label] = field(default_factory=dict)
 
     @property
+    def title(self) -> str:
+        return " ".join((self.name.replace("_", " "), *map(str, self.labels.values())))
+
+    @property
     def directions(self) -> tuple[Direction, ...]:
         return ("both",) if self.duplex else ("send", "receive")
 

@@ -50,7 +50,18 @@ class _Retries:
         self._flows: list[Flow] = []
         self._busy: set[Side] = set()
         sides = [side for side in found.flows_of if side.endpoint not in found.unable]
-        sides.sort(key=found.best_of.__getitem__, reverse=True)
+        self._to_repeat = [
+            flow
+            for flow, readings in found.readings.items()
+            if len(readings) < _READINGS_OF_A_PATH
+            and found.clearly_slow(flow)
+            and found.ends_cleared(flow)
+        ]
+        needed = {side for flow in self._to_repeat for side in found.metric.sides(flow)}
+        sides.sort(
+            key=lambda side: (found.cleared(side), side not in needed, found.best_of[side]),
+            reverse=True,
+        )
         self._doubted = [side for side in sides if not found.cleared(side)]
         # Best first and reversed, so that sides in use can be dropped from the end.
         self._on_rail = schedule.grouped(sides[::-1], lambda s: (s.direction, s.endpoint.rail))
@@ -61,10 +72,6 @@ class _Retries:
 
     def plan(self) -> list[Flow]:
         found = self._found
-        for flow, readings in found.readings.items():
-            again = len(readings) < _READINGS_OF_A_PATH and found.clearly_slow(flow)
-            if again and found.ends_cleared(flow):
-                self._take(flow)
         # Sides with the least evidence choose first: good partners may be scarce.
         unsettled = [side for side in self._doubted if not self._settled(side)]
         unsettled.sort(key=lambda side: len(found.witnesses(side)))
@@ -72,6 +79,8 @@ class _Retries:
             for side in unsettled:
                 if side not in self._busy:
                     attempt(side)
+        for flow in self._to_repeat:
+            self._take(flow)
         return self._flows
 
     def _settled(self, side: Side) -> bool:

@@ -1,15 +1,17 @@
 """Surveying the backend NICs of some nodes, with whatever tool carries the flows."""
 
+import itertools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 
 from cvs.errors import NotApplicable
-from cvs.fabric import locator, verdicts
+from cvs.fabric import blame, causes, leaves, locator, verdicts
 from cvs.fabric.flows import Carrier, Endpoint, Flow, Metric, Reading
-from cvs.host import Testbed, links
+from cvs.host import Testbed, counters, links
 from cvs.host.backend import Backend, Nic, plain_nics
 from cvs.results import Findings
 from cvs.text import plural
+from cvs.tools.ip import Interface
 
 progress = logging.getLogger("cvs.progress")
 
@@ -32,7 +34,9 @@ class Field:
         self.nodes = testbed.with_company(nodes, avoid=testbed.kept_out().keys() - set(nodes))
         self.obstacles = {node: Findings() for node in self.nodes}
         self.nics: dict[Endpoint, Nic] = {
-            Endpoint(node, nic.name, nic.rail, testbed.cluster.nodes[node].leaf): nic
+            Endpoint(
+                node, nic.name, nic.rail, leaves.of(testbed.cluster.nodes[node], backend, nic)
+            ): nic
             for node, backend in testbed.backends(self.nodes).items()
             for nic in usable(testbed, backend, self.obstacles[node])
         }
@@ -40,19 +44,43 @@ class Field:
     def survey(
         self, carry: Carrier, metric: Metric, *, all_pairs: bool = False
     ) -> dict[str, Findings]:
-        rounds = 0
+        """Measure every NIC, and name the parts at fault with their causes."""
+        return self.with_obstacles(self.locate(list(self.nics), carry, metric, all_pairs=all_pairs))
+
+    def locate(
+        self,
+        endpoints: Sequence[Endpoint],
+        carry: Carrier,
+        metric: Metric,
+        *,
+        all_pairs: bool = False,
+    ) -> dict[str, Findings]:
+        testbed, rounds = self.testbed, itertools.count(1)
+        before: counters.Snapshot = {}
 
         def carry_aloud(flows: Sequence[Flow]) -> list[Reading]:
-            nonlocal rounds
-            rounds += 1
+            # No part is blamed on one round, so counters are not needed unless there is a second.
+            if (number := next(rounds)) == 2:
+                before.update(counters.snapshot(testbed.fleet, self.nics.values()))
             progress.info(
-                "Measuring %s, round %d: %s", metric.name, rounds, plural(len(flows), "flow")
+                "Measuring %s, round %d: %s", metric.title, number, plural(len(flows), "flow")
             )
             return carry(flows)
 
-        with self.testbed.shared.exclusive(self.nodes):
-            found = locator.survey(list(self.nics), carry_aloud, metric, all_pairs=all_pairs)
-        return self.with_obstacles(verdicts.by_node(found, self.testbed.cluster.oversubscription))
+        with testbed.shared.exclusive(self.nodes):
+            found = locator.survey(endpoints, carry_aloud, metric, all_pairs=all_pairs)
+            accusations = blame.accuse(found, testbed.cluster.oversubscription)
+            causes.explain(testbed, self.nics, before, found, accusations)
+        return verdicts.by_node(found, accusations)
+
+    def healthy(self, findings: Mapping[str, Findings]) -> list[Endpoint]:
+        """The NICs of the nodes that passed."""
+        return [endpoint for endpoint in self.nics if findings[endpoint.node].status == "passed"]
+
+    def interface(self, endpoint: Endpoint) -> Interface:
+        interface = self.nics[endpoint].interface
+        assert interface, "only NICs with an address are in an IP field"
+        return interface
 
     def with_obstacles(self, measured: Mapping[str, Findings]) -> dict[str, Findings]:
         findings = {node: Findings() for node in self.nodes}

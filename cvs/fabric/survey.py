@@ -1,11 +1,12 @@
 """The readings so far, and which of them are slow."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from cvs.fabric.flows import Endpoint, Flow, Metric, Reading, Side
+from cvs.fabric.flows import Direction, Endpoint, Flow, Metric, Reading, Side
 
 _SPREADS_ALLOWED = 2.5
 _WIDEST_ALLOWANCE = 0.25
@@ -37,12 +38,16 @@ class Peers:
 
     @property
     def bar(self) -> float:
-        return self.usual * (1 - self.allowance)
+        return self._less(self.allowance)
 
     @property
     def clear_bar(self) -> float:
         """Below this, noise is no explanation."""
-        return self.usual * (1 - max(self.allowance, min(2 * self.allowance, 0.3), _CLEAR_LOSS))
+        return self._less(max(self.allowance, min(2 * self.allowance, 0.3), _CLEAR_LOSS))
+
+    def _less(self, share: float) -> float:
+        """Never zero, which a dead flow would reach."""
+        return self.usual * max(1 - share, 1e-9)
 
 
 class Survey:
@@ -63,6 +68,7 @@ class Survey:
         self.best_of: dict[Side, float] = dict.fromkeys(self.flows_of, 0.0)
         self.local = self.crossing = Peers(math.inf, metric.tolerance)
         self.bar = math.inf
+        self._uplinks: dict[tuple[str | None, Direction], float] = {}
 
     @property
     def able(self) -> list[Endpoint]:
@@ -82,6 +88,7 @@ class Survey:
                 self.flows_of[side][flow] = other
                 self.best_of[side] = max(score, self.best_of[side])
         self._set_bars()
+        self._rate_uplinks()
 
     def cleared(self, side: Side) -> bool:
         """One good flow clears both of its ends."""
@@ -99,14 +106,25 @@ class Survey:
         slow = {
             other.endpoint.node: flow
             for flow, other in self.flows_of[side].items()
-            if self.cleared(other)
-            and self.best[flow] < (self._crossing_bar if flow.crosses_leaves else self.bar)
+            if self.cleared(other) and self.best[flow] < self._bar_of(flow)
         }
         return list(slow.values())
 
-    @property
-    def _crossing_bar(self) -> float:
-        return self.bar if self.crossing.usual >= self.bar else self.crossing.bar
+    def _bar_of(self, flow: Flow) -> float:
+        """What the flow would reach between good NICs, given the uplinks on its way."""
+        if not flow.crosses_leaves:
+            return self.bar
+        uplinks = (self._uplinks.get((e.leaf, way), math.inf) for e, way in self.metric.sides(flow))
+        usual = min(self.crossing.usual, *uplinks)
+        return self.bar if usual >= self.bar else Peers(usual, self.crossing.allowance).bar
+
+    def _rate_uplinks(self) -> None:
+        scores: dict[tuple[str | None, Direction], list[float]] = defaultdict(list)
+        for flow, score in self.best.items():
+            if flow.crosses_leaves and self.ends_cleared(flow):
+                for endpoint, direction in self.metric.sides(flow):
+                    scores[endpoint.leaf, direction].append(score)
+        self._uplinks = {key: median(own) for key, own in scores.items()}
 
     def _set_bars(self) -> None:
         tolerance, scores = self.metric.tolerance, self.best.items()

@@ -2,18 +2,21 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from cvs.config.fabric import FabricSettings
+from cvs.fabric.bench import Bench, Tool
 from cvs.fabric.flows import Endpoint, Flow, Metric, Reading
 from cvs.fabric.nics import Field, with_addresses
 from cvs.fabric.schedule import grouped
 from cvs.host import Testbed
-from cvs.host.backend import Nic
 from cvs.payloads import python_command
-from cvs.remote import Fleet, Job, Result
+from cvs.remote import Job, Result
 from cvs.results import Findings, Limit
 
 # Beyond the flow's own time: Python's start, a refused or silent connection, the warm-up.
@@ -29,33 +32,45 @@ def metric(settings: FabricSettings) -> Metric:
 
 def bandwidth(testbed: Testbed, nodes: Sequence[str]) -> dict[str, Findings]:
     field, settings = Field(testbed, nodes, with_addresses), testbed.config.fabric
-    carrier = TcpCarrier(testbed.fleet, field.nics, settings)
-    findings = field.survey(carrier, metric(settings))
-    for node in carrier.unpinned & findings.keys():
-        findings[node].note(
-            "On some nodes TCP flows could not be tied to a NIC (that takes Linux 5.7, or root), "
-            "so they followed the routing table."
-        )
-    return findings
+
+    def survey() -> dict[str, Findings]:
+        carrier = TcpCarrier(field, settings)
+        findings = field.survey(carrier, metric(settings))
+        for node in carrier.unpinned:
+            findings[node].note(
+                "On some nodes TCP flows could not be tied to a NIC (that takes Linux 5.7, or "
+                "root), so they followed the routing table."
+            )
+        return findings
+
+    return testbed.shared.once(f"TCP survey of {field.nodes}", survey)
+
+
+def bench(testbed: Testbed) -> Bench:
+    nodes, settings = list(testbed.cluster.nodes), testbed.config.fabric
+    field = Field(testbed, nodes, with_addresses)
+    brief = replace(settings, duration=settings.duration / 2)  # The patterns take many rounds.
+
+    def with_streams(count: int) -> TcpCarrier:
+        return TcpCarrier(field, replace(brief, streams=count * settings.streams))
+
+    latency = TcpCarrier(field, replace(brief, streams=1), echo=True)
+    return Bench(field, Tool(with_streams, latency, rdma=False), lambda: bandwidth(testbed, nodes))
 
 
 class TcpCarrier:
-    def __init__(
-        self, fleet: Fleet, nics: Mapping[Endpoint, Nic], settings: FabricSettings
-    ) -> None:
-        self._fleet = fleet
-        self._nics = nics
+    def __init__(self, field: Field, settings: FabricSettings, *, echo: bool = False) -> None:
+        self._field = field
+        self._fleet = field.testbed.fleet
         self._settings = settings
+        self._request = {"seconds": settings.duration, "streams": settings.streams, "echo": echo}
         self.unpinned: set[str] = set()
 
     def __call__(self, flows: Sequence[Flow]) -> list[Reading]:
         seconds = self._settings.duration + _SPARE_SECONDS
-        first_port = self._settings.first_port
+        taken: Counter[str] = Counter()
         listening = [
-            (
-                flow.receiver,
-                {"id": at, "port": first_port + flow.receiver.rail if first_port else 0},
-            )
+            (flow.receiver, {"id": at, "port": self._port(flow, taken)})
             for at, flow in enumerate(flows)
         ]
         # A receiver may have to wait for the slowest other receiver, and then for its senders.
@@ -72,19 +87,17 @@ class TcpCarrier:
             deadline = time.monotonic() + _SPARE_SECONDS
             for at, flow in enumerate(flows):
                 if at in ports and "sent" in _said(sent[flow.sender.node], at):
-                    receivers[flow.receiver.node].wait_for(rf'"id": {at}, "(bits|error)', deadline)
+                    receivers[flow.receiver.node].wait_for(rf'"id": {at}, "(value|error)', deadline)
         received = {node: job.result() for node, job in receivers.items()}
         return [
-            self._reading(
-                at,
-                flow,
-                sent.get(flow.sender.node) if at in ports else None,
-                received[flow.receiver.node],
-            )
+            self._reading(at, flow, sent[flow.sender.node] if at in ports else None, received)
             for at, flow in enumerate(flows)
         ]
 
-    def _reading(self, at: int, flow: Flow, sent: Result | None, received: Result) -> Reading:
+    def _reading(
+        self, at: int, flow: Flow, sent: Result | None, receivers: Mapping[str, Result]
+    ) -> Reading:
+        received = receivers[flow.receiver.node]
         heard = _said(received, at)
         if sent is None:
             return Reading(
@@ -94,8 +107,8 @@ class TcpCarrier:
         self.unpinned.update(
             r.node for r, said in ((sent, told), (received, heard)) if "unpinned" in said
         )
-        if isinstance(rate := heard.get("bits_per_second"), int | float):
-            return Reading(flow, rate / 1e9, results=results)
+        if isinstance(rate := heard.get("value"), int | float):
+            return Reading(flow, rate, results=results)
         if not told.keys() & {"error", "sent"}:
             return Reading(flow, None, sent.reason, flow.sender, results)
         if received.unreachable or not (received.ok or received.problem):
@@ -104,17 +117,21 @@ class TcpCarrier:
             flow, None, told.get("error") or heard.get("error") or "no data", results=results
         )
 
+    def _port(self, flow: Flow, taken: Counter[str]) -> int:
+        first, node = self._settings.first_port, flow.receiver.node
+        taken[node] += 1
+        return first + taken[node] - 1 if first else 0
+
     def _commands(self, role: str, ends: list[tuple[Endpoint, dict[str, Any]]]) -> dict[str, str]:
-        settings, commands = self._settings, {}
+        commands = {}
         for node, own in grouped(ends, lambda end: end[0].node).items():
             flows = [details | self._place(endpoint) for endpoint, details in own]
-            request = {"role": role, "seconds": settings.duration, "streams": settings.streams}
-            commands[node] = python_command("tcp_probe", request | {"flows": flows})
+            request = {**self._request, "role": role, "flows": flows}
+            commands[node] = python_command("tcp_probe", request)
         return commands
 
     def _place(self, endpoint: Endpoint) -> dict[str, str]:
-        interface = self._nics[endpoint].interface
-        assert interface
+        interface = self._field.interface(endpoint)
         return {"interface": interface.name, "address": interface.addresses[0]}
 
     def _address(self, endpoint: Endpoint) -> str:

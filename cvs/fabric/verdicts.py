@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from cvs.fabric import blame
+from cvs.fabric.blame import Accusation
 from cvs.fabric.flows import Endpoint, Flow, Side
 from cvs.fabric.survey import Survey
 from cvs.results import Findings, Limit, units
@@ -11,10 +11,9 @@ from cvs.results import Findings, Limit, units
 _FLOWS_AS_EVIDENCE = 3
 
 
-def by_node(found: Survey, oversubscription: float = 1.0) -> dict[str, Findings]:
+def by_node(found: Survey, accusations: list[Accusation]) -> dict[str, Findings]:
     """A node whose only slow flows were with a suspect passes: it is not at fault."""
     findings: dict[str, Findings] = defaultdict(Findings)
-    accusations = blame.accuse(found, oversubscription)
     accused = {node for accusation in accusations for node in accusation.nodes}
     limit = _limit(found)
     for endpoint in found.able:

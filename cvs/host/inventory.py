@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cvs.remote import Result
 from cvs.results import Findings
-from cvs.tools import ip, rdma_link, sysfs
+from cvs.tools import ip, lldp, rdma_link, sysfs
 
 PROBES = {
     "hostname": "uname -n",
@@ -21,6 +21,7 @@ PROBES = {
     "links": ip.LINKS,
     "addresses": ip.ADDRESSES,
     "route": ip.DEFAULT_ROUTE,
+    "lldp": lldp.COMMAND,
     "pci": "grep -sh ^PCI_ID= /sys/bus/pci/devices/*/uevent | sort -u",
 }
 
@@ -50,6 +51,8 @@ class Inventory:
     interfaces: dict[str, ip.Interface]
     default_interface: str | None
     pci_ids: frozenset[str]
+    neighbours: dict[str, set[str]]
+    """By interface, as LLDP has them."""
 
     @property
     def reached(self) -> bool:
@@ -83,6 +86,7 @@ def from_probes(node: str, results: dict[str, Result]) -> Inventory:
         has_rdma_devices=bool(links) or "/sys/class/infiniband/" in text["sysfs"],
         interfaces=ip.parse_interfaces(text["links"], text["addresses"]),
         default_interface=ip.parse_default_interface(text["route"]),
+        neighbours=lldp.parse(text["lldp"]),
         pci_ids=frozenset(line.removeprefix("PCI_ID=") for line in text["pci"].split()),
     )
 

@@ -1,11 +1,13 @@
 """Sends or receives TCP flows, each on a NIC of its own. Needs Python 3.6 and nothing else.
 
-The request is {"role": "receive" or "send", "seconds", "streams", "flows": [...]}. A receiver
-prints {"ports": ...} when it listens. Both ends print one JSON line for each flow.
+The request is {"role": "receive" or "send", "seconds", "streams", "echo", "flows": [...]}. With
+"echo" the ends bounce one byte, for latency. A receiver prints {"ports": ...} when it listens.
+Both ends print one JSON line for each flow.
 """
 
 import json
 import socket
+import statistics
 import sys
 import threading
 import time
@@ -17,6 +19,7 @@ Flow = Dict[str, Any]
 CHUNK = 1 << 18
 CONNECT_SECONDS = 4.0
 WARM_UP_SECONDS = 0.25  # Slow start and the first burst are not measured.
+MOST_ECHOES = 500
 SO_BINDTODEVICE = 25
 
 printing = threading.Lock()
@@ -39,8 +42,15 @@ def bound_socket(flow: Flow, port: int) -> socket.socket:
     return sock
 
 
+def connected(flow: Flow) -> socket.socket:
+    sock = bound_socket(flow, 0)
+    sock.settimeout(CONNECT_SECONDS)
+    sock.connect((flow["peer"], flow["port"]))
+    return sock
+
+
 def receive_stream(listener: socket.socket, seconds: float) -> float:
-    """Bits a second, over a window that starts after the warm-up."""
+    """Gb/s, over a window that starts after the warm-up."""
     buffer = bytearray(CHUNK)
     with listener.accept()[0] as sock:
         start = time.monotonic() + WARM_UP_SECONDS
@@ -55,15 +65,13 @@ def receive_stream(listener: socket.socket, seconds: float) -> float:
                 raise ConnectionError("the sender stopped early")
             if time.monotonic() >= start:
                 count += received
-        return count * 8 / (time.monotonic() - start)
+        return count * 8e-9 / (time.monotonic() - start)
 
 
 def send_stream(flow: Flow, seconds: float) -> float:
     """Send until the receiver has had enough, and hangs up."""
     data = bytes(CHUNK)
-    with bound_socket(flow, 0) as sock:
-        sock.settimeout(CONNECT_SECONDS)
-        sock.connect((flow["peer"], flow["port"]))
+    with connected(flow) as sock:
         end = time.monotonic() + WARM_UP_SECONDS + seconds + 1
         while time.monotonic() < end:
             sock.settimeout(max(end - time.monotonic(), 0.001))
@@ -74,14 +82,38 @@ def send_stream(flow: Flow, seconds: float) -> float:
     return 0.0
 
 
+def time_echoes(listener: socket.socket, seconds: float) -> float:
+    """Half of the median round trip, in microseconds."""
+    with listener.accept()[0] as sock:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.settimeout(CONNECT_SECONDS)
+        end = time.monotonic() + seconds
+        trips: List[float] = []
+        while len(trips) < MOST_ECHOES and (not trips or time.monotonic() < end):
+            began = time.perf_counter()
+            sock.sendall(b".")
+            if not sock.recv(1):
+                raise ConnectionError("the sender stopped early")
+            trips.append(time.perf_counter() - began)
+        return statistics.median(trips) / 2 * 1e6
+
+
+def echo(flow: Flow, seconds: float) -> float:
+    with connected(flow) as sock:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while sock.recv(1):
+            sock.sendall(b".")
+    return 0.0
+
+
 def run_flow(flow: Flow, streams: int, stream: Callable[[Flow], float]) -> None:
     try:
         with ThreadPoolExecutor(streams) as pool:
-            rate = sum(pool.map(stream, [flow] * streams))
+            value = sum(pool.map(stream, [flow] * streams))
         say(
             {"id": flow["id"], "sent": True}
             if "peer" in flow
-            else {"id": flow["id"], "bits_per_second": rate}
+            else {"id": flow["id"], "value": value}
         )
     except OSError as error:
         say({"id": flow["id"], "error": error.strerror or str(error)})
@@ -107,8 +139,9 @@ def main(request: Dict[str, Any]) -> None:
 
     def stream(flow: Flow) -> float:
         if receiving:
-            return receive_stream(listeners[flow["id"]], seconds)
-        return send_stream(flow, seconds)
+            receive = time_echoes if request["echo"] else receive_stream
+            return receive(listeners[flow["id"]], seconds)
+        return (echo if request["echo"] else send_stream)(flow, seconds)
 
     with ThreadPoolExecutor(len(flows)) as pool:
         for flow in flows:

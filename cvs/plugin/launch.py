@@ -32,7 +32,7 @@ def run(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
     fixed += ["--import-mode=importlib", "--strict-markers"]
     fixed += ["-o", f"python_files=*{selection.CHECK_SUFFIX}"]
     fixed += ["-o", f"cache_dir={Path(CACHE_FOLDER).absolute()}"]
-    fixed += ["-o", "console_output_style=classic"]
+    fixed += ["-o", "console_output_style=classic", "-o", "render_collapsed=all"]
     fixed += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # We are imported before pytest.
     return int(pytest.main([*fixed, *arguments], list(plugins)))
 

@@ -52,14 +52,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     inputs = metafunc.config.stash.get(INPUTS, None)
     if inputs is None or not is_check(metafunc.definition.path):
         return
-    for marker in metafunc.definition.iter_markers("cases"):
-        name, make = marker.args
+    makers = dict(marker.args for marker in metafunc.definition.iter_markers("cases"))
+    if "node" in metafunc.fixturenames:
+        makers.setdefault("node", lambda cluster, config: list(cluster.nodes))
+    for name, make in makers.items():
         cases = make(inputs.cluster, inputs.config)
         metafunc.parametrize(
             name, cases or [pytest.param(None, marks=pytest.mark.no_case)], ids=str
         )
-    if "node" in metafunc.fixturenames:
-        metafunc.parametrize("node", list(inputs.cluster.nodes))
 
 
 def pytest_configure(config: pytest.Config) -> None:

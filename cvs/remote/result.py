@@ -9,7 +9,7 @@ from cvs.text import printable, shorten
 NOT_FOUND = 127
 
 _KEPT_OF_A_STREAM = 6000
-_PAYLOAD = re.compile(r"<<'CVS_PAYLOAD'\n.*?\nCVS_PAYLOAD", re.DOTALL)
+_PAYLOAD = re.compile(r"<<['\"]+CVS_PAYLOAD['\"]+\n.*?\nCVS_PAYLOAD", re.DOTALL)
 
 
 @dataclass(frozen=True)

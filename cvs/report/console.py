@@ -24,6 +24,7 @@ class Progress:
         self._console = console
         self._live = console.is_interactive
         self._done = 0
+        self._last_message = ""
         self._bar = progress.Progress(
             progress.SpinnerColumn(),
             progress.BarColumn(20),
@@ -62,7 +63,9 @@ class Progress:
         if self._live and not check.bad:
             return
         line = Text.assemble((f"{check.status.upper():8}", _COLOURS[check.status]), check.name)
-        if check.status != "passed":
+        repeated = check.status == "skipped" and check.message == self._last_message
+        self._last_message = check.message
+        if check.status != "passed" and not repeated:
             line.append("".join(f"\n{'':10}{part}" for part in check.message.splitlines()))
         self._console.print(line if self._live else Text(f"[{self._done}/{total}] ") + line)
 

@@ -6,7 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 from cvs.config.families import FAMILIES
-from cvs.report import charts, views
+from cvs.report import charts, maps, views
 from cvs.results import Run, verdict
 from cvs.text import fold, plural, printable, shorten
 
@@ -26,6 +26,8 @@ def render(run: Run) -> str:
             run=run,
             tally=verdict.tally(run.checks),
             suspects=run.suspects[:_MOST_SUSPECTS],
+            grids=maps.grids(run),
+            taken_apart=views.taken_apart(run),
             claims=views.claims(run),
             spreads=views.spreads(run),
             families_left_out=[family for family in FAMILIES if family not in ran],

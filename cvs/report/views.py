@@ -50,11 +50,22 @@ def spreads(run: Run) -> list[Spread]:
     for check in run.checks:
         for found in (found for found in check.measurements if "sender" not in found.labels):
             words = [
-                str(found.labels[key]) for key in ("collective", "tool") if key in found.labels
+                str(found.labels[key])
+                for key in ("collective", "tool", "pattern")
+                if key in found.labels
             ]
             title = " · ".join((check.family, *words, found.name.replace("_", " ")))
             groups[title, found.unit, judge.describe(found.limit, found.unit)].append(found)
     return [_spread(*key, found) for key, found in groups.items()]
+
+
+def taken_apart(run: Run) -> list[tuple[str, list[Check]]]:
+    """The results that were merged in from other runs, by the minute in which each was taken."""
+    minutes: dict[str, list[Check]] = defaultdict(list)
+    for check in run.checks:
+        if check.finished and run.finished and not run.started <= check.finished <= run.finished:
+            minutes[f"{check.finished[:16].replace('T', ' ')} UTC"].append(check)
+    return sorted(minutes.items())
 
 
 def _claim(run: Run, checks: list[Check]) -> Claim:

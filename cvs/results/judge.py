@@ -4,7 +4,7 @@ from cvs.results import units
 from cvs.results.model import Limit, Measurement
 
 # The labels that say what a number is about, in the order that a message names them.
-_SUBJECT_LABELS = ("node", "device", "nodes", "collective")
+_SUBJECT_LABELS = ("node", "device", "nodes", "collective", "pattern")
 
 
 def breach(measurement: Measurement) -> str | None:
@@ -24,10 +24,11 @@ def breach(measurement: Measurement) -> str | None:
 def subject(measurement: Measurement) -> str:
     labels = measurement.labels
     words = [str(labels[key]) for key in _SUBJECT_LABELS if key in labels]
-    if not measurement.unit or not words:
+    if measurement.unit in ("", "%") or not words:
         words.append(measurement.name.replace("_", " "))
     if "size" in labels:
         words.append(f"at {units.size(int(labels['size']))}")
+    words += (f"({key}: {labels[key]})" for key in ("displacement", "rails") if key in labels)
     return " ".join(words)
 
 

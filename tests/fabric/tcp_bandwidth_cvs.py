@@ -19,3 +19,7 @@ def plan(cluster, config, platform):
     yield f"bandwidth: {judge.describe(tcp.metric(settings).limit, 'Gb/s')}"
     yield f"against peers: at most {settings.peer_tolerance:g}% slower"
     yield f"on each node: python3 for up to {locator.MOST_ROUNDS} x {settings.duration:g} s"
+
+
+def seconds(cluster, config, platform):
+    return 2 * (config.fabric.duration + 1)

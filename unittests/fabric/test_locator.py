@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvs.fabric import locator, verdicts
+from cvs.fabric import blame, locator, verdicts
 from cvs.fabric.flows import Endpoint, Metric, Reading
 from cvs.results import Limit
 
@@ -35,7 +35,7 @@ class Located:
             return list(map(reading, flows))
 
         self.survey = locator.survey(endpoints, carry, metric, all_pairs=all_pairs)
-        self.findings = verdicts.by_node(self.survey)
+        self.findings = verdicts.by_node(self.survey, blame.accuse(self.survey, 1))
         self.suspects = {
             (s.kind, s.part, s.direction) for f in self.findings.values() for s in f.suspects
         }

@@ -54,3 +54,29 @@ def test_a_node_without_python_is_an_error_of_its_own(write):
     script = f"""sed 's|"name"|{keys}|' $CLUSTER_FILE >c.json; {RUN} --cluster_file c.json"""
     assert in_lab("", script).status == 1
     assert list(statuses(results()).values()) == ["passed", "error", "passed", "passed"]
+
+
+def test_the_whole_family_passes_on_a_healthy_leaf_and_spine():
+    assert in_lab("--nodes 6 --leaves 3", RUN.replace("-k tcp_bandwidth", "")).status == 0
+    assert {name for name, status in statuses(results()).items() if status != "passed"} == {
+        f"test_cabling[node0{number}]" for number in range(1, 7)
+    }
+
+
+def test_a_slow_uplink_and_a_slow_direction_are_both_named():
+    assert (
+        in_lab(
+            "--nodes 8 --leaves 4 --fault uplink:leaf1 --fault slow-receive:node06:rail1", RUN
+        ).status
+        == 1
+    )
+    assert suspects(results()) == [("leaf", "leaf1"), ("nic", "node06 rail1")]
+    assert results()["suspects"][1]["direction"] == "receive"
+
+
+def test_ping_finds_loss_and_a_small_mtu():
+    script = "ip -n node04 link set rail1 mtu 1500; " + RUN.replace("tcp_bandwidth", "ping")
+    assert in_lab("--nodes 5 --fault loss:node02:rail0", script).status == 1
+    assert suspects(results()) == [("nic", "node02 rail0"), ("nic", "node04 rail1")]
+    assert results()["suspects"][1]["cause"] == "MTU 1500, where its peers have 9000"
+    assert results()["good_nodes"] == ["node01", "node03", "node05"]

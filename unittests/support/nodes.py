@@ -53,6 +53,13 @@ class ScriptedFleet(Fleet):
             for node in nodes
         }
 
+    def run_each(self, commands, timeout):
+        """Whatever the command, a node gives the next of its answers["runs"]."""
+        said = {
+            node: next(self.answers.get(node, {}).get("runs", iter(())), "") for node in commands
+        }
+        return {node: Result(node, commands[node], 0, said[node]) for node in commands}
+
     def _answer(self, node, name, command):
         if node not in self.answers:
             return Result(node, command, None, problem="unreachable: no route", remedy="Start it.")

@@ -1,0 +1,13 @@
+"""Does the fabric carry the traffic patterns of real jobs, over TCP?"""
+
+import pytest
+
+from cvs.fabric import tcp
+from cvs.plugin.patterns import *  # noqa: F403
+
+pytestmark = pytest.mark.fabric
+
+
+@pytest.fixture(scope="module")
+def bench(testbed):
+    return tcp.bench(testbed)

@@ -1,0 +1,214 @@
+"""With scripted nodes, and carriers that compute each flow's rate."""
+
+from collections import Counter
+
+import pytest
+
+from cvs.errors import NotApplicable, NotMeasured
+from cvs.fabric import fans, leaves, patterns
+from cvs.fabric.bench import Bench, Tool
+from cvs.fabric.flows import Metric, Reading
+from cvs.fabric.nics import Field, with_addresses
+from unittests.support.nodes import cards, inventory_answers, scripted_testbed
+
+NODES = [f"node{number:02}" for number in range(1, 7)]
+METRIC = Metric("bandwidth", "Gb/s", 0.1)
+COUNTERS = "/sys/class/infiniband/bnxt_re{}/ports/1/hw_counters/{}:{}\n"
+
+
+def answers(node, speed=400, mtu=9000, runs=(), lldp=""):
+    own = cards(count=2)
+    own[1].speed = speed
+    links = (
+        f"{at}: netbnxt_re{at}: <UP,LOWER_UP> mtu {size}" for at, size in enumerate((9000, mtu))
+    )
+    addresses = (f"{at}: netbnxt_re{at} inet 192.0.2.{at}/24" for at in (0, 1))
+    more = {"links": "\n".join(links), "addresses": "\n".join(addresses), "runs": iter(runs)}
+    return inventory_answers(node, own, "0000:0000") | more | {"lldp": lldp}
+
+
+def field(node03=None, usual=None, topology=None, leaf_of=lambda at: f"leaf{at // 2}"):
+    scripted = {node: answers(node, **usual or {}) for node in NODES}
+    scripted["node03"] = answers("node03", **node03 or usual or {})
+    nodes = {node: {"leaf": leaf_of(at)} for at, node in enumerate(NODES)}
+    testbed = scripted_testbed(scripted, {"topology": topology or {}}, node_dict=nodes)
+    return Field(testbed, NODES, with_addresses)
+
+
+def fair(flows, share=lambda flow: 1):
+    sending, receiving = (Counter(ends) for ends in zip(*flows, strict=True))
+    return [
+        Reading(f, 100 * share(f) / max(sending[f.sender], receiving[f.receiver])) for f in flows
+    ]
+
+
+def touches_node03(flow):
+    return "node03 bnxt_re1" in map(str, flow)
+
+
+def bench(on, carry=fair, screen=fair):
+    tool = Tool(
+        lambda width: carry, lambda flows: [Reading(f, 2 + f.crosses_leaves) for f in flows], True
+    )
+    return Bench(on, tool, lambda: on.survey(screen, METRIC))
+
+
+def rising(name, rise, rails=(1,)):
+    return [
+        "".join(COUNTERS.format(rail, name, count) for rail in rails) for count in (5, 5 + rise)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("node03", "trouble", "cause"),
+    [
+        ({}, None, "unknown"),
+        ({"mtu": 1500}, None, "MTU 1500, where its peers have 9000"),
+        ({"speed": 200}, None, "the link came up at 200 Gb/s"),
+        (
+            {"runs": rising("rx_fcs_err_frames", 9), "speed": 200},
+            None,
+            "corrupt frames on its link",
+        ),
+        ({"runs": rising("rx_fcs_err_frames", 0)}, None, "unknown"),
+        ({"runs": rising("rx_fcs_err_frames", 9, rails=[0])}, None, "unknown"),
+        ({}, "Failed status 12: wr_id 0", "RDMA packets get no answer (error 12)"),
+    ],
+)
+def test_a_suspect_is_joined_with_its_evidence(node03, trouble, cause):
+    def carry(flows):
+        return [
+            Reading(flow, None if trouble else 50, trouble or "")
+            if touches_node03(flow)
+            else Reading(flow, 100)
+            for flow in flows
+        ]
+
+    found = field(node03).survey(carry, METRIC)
+    assert [(s.part, s.cause) for own in found.values() for s in own.suspects] == [
+        ("node03 bnxt_re1", cause)
+    ]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        patterns.latency_by_hops,
+        patterns.displaced_ring,
+        patterns.multi_rail,
+        patterns.load_balance,
+        fans.fan_in,
+        fans.fan_out,
+    ],
+)
+def test_a_pattern_passes_a_good_fabric_without_the_node_that_is_slow_alone(pattern):
+    def slow(flows):
+        return fair(flows, lambda flow: 0.1 if touches_node03(flow) else 1)
+
+    findings = pattern(bench(field(), slow, slow))
+    assert (findings.status, "node03" in findings.left_out) == ("passed", True)
+    assert findings.measurements
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        patterns.displaced_ring,
+        patterns.multi_rail,
+        patterns.load_balance,
+        fans.fan_in,
+        fans.fan_out,
+    ],
+)
+def test_a_pattern_fails_where_nothing_gets_through(pattern):
+    assert (
+        pattern(bench(field(), lambda flows: [Reading(flow, None) for flow in flows])).status
+        == "failed"
+    )
+
+
+def test_latency_is_told_apart_by_hops_and_held_to_its_limit():
+    findings = patterns.latency_by_hops(bench(field(topology={"max_latency": 2.5})))
+    assert findings.faults == ["across the spine: 3 us, above the limit of 2.5 us"]
+
+
+def test_a_spine_that_chokes_under_load_fails_the_ring_and_the_load_balance():
+    choked = bench(
+        field(), lambda flows: fair(flows, lambda flow: 0.4 if flow.crosses_leaves else 1)
+    )
+    assert "(displacement: 2): 40 %" in patterns.displaced_ring(choked).message
+    assert "8 queue pairs" in patterns.load_balance(choked).message
+
+
+def test_rails_that_share_a_bottleneck_do_not_scale():
+    def shared(flows):
+        from_node = Counter(flow.sender.node for flow in flows)
+        return fair(flows, lambda flow: 1 / from_node[flow.sender.node])
+
+    assert (
+        "scaling efficiency (rails: 2): 50 %" in patterns.multi_rail(bench(field(), shared)).message
+    )
+
+
+def test_a_starved_flow_fails_the_fan():
+    starving = bench(
+        field(), lambda flows: fair(flows, lambda flow: 0.1 if touches_node03(flow) else 1)
+    )
+    assert "fan-in least share" in fans.fan_in(starving).message
+
+
+@pytest.mark.parametrize(
+    ("pauses", "drops", "status"),
+    [(7, 0, "passed"), (7, 1, "failed"), (0, 0, "failed"), (None, 0, "error"), (7, None, "error")],
+)
+def test_a_lossless_fan_in_pauses_and_drops_nothing(pauses, drops, status):
+    rises = {"rx_ecn_marked_pkts": pauses, "rx_roce_discards": drops}
+    shown = [rising(name, rise, (0, 1)) for name, rise in rises.items() if rise is not None]
+    runs = ["", *map("".join, zip(*shown, strict=True))]  # The locator reads them once, first.
+    assert (
+        fans.fan_in(bench(field(usual={"runs": runs}, topology={"lossless": True}))).status
+        == status
+    )
+
+
+def test_patterns_are_not_measured_on_a_dead_fabric_and_can_be_switched_off():
+    with pytest.raises(NotMeasured):
+        bench(field(), screen=lambda flows: [Reading(flow, None) for flow in flows])
+    with pytest.raises(NotApplicable):
+        bench(field(topology={"enabled": False}))
+
+
+def heard(*switches):
+    return {
+        "lldp": "\n".join(
+            f"lldp.netbnxt_re{at}.chassis.name={name}" for at, name in enumerate(switches)
+        )
+    }
+
+
+def cabling(on):
+    return leaves.cabling(on.testbed.cluster.nodes["node03"], on.testbed.backends(NODES)["node03"])
+
+
+def test_a_cable_in_the_wrong_leaf_is_named_and_flows_follow_it():
+    on = field(heard("Leaf1.site.example", "leaf2"))
+    assert cabling(on).message == "node03 bnxt_re1: miscabled: it is on leaf2, not on leaf1"
+    assert [endpoint.leaf for endpoint in on.nics if endpoint.node == "node03"] == [
+        "leaf1",
+        "leaf2",
+    ]
+
+
+def test_each_rail_may_have_a_leaf_of_its_own():
+    assert cabling(field(heard("su1", "su2"), leaf_of=lambda at: "su[1-2]")).status == "passed"
+
+
+def test_leaves_come_from_lldp_where_the_file_has_none():
+    on = field(usual=heard("a", "b"), leaf_of=lambda at: None)
+    assert {(endpoint.rail, endpoint.leaf) for endpoint in on.nics} == {(0, "a"), (1, "b")}
+
+
+def test_cabling_is_not_passed_without_lldp():
+    assert cabling(field(heard("leaf1"))).status == "error"
+    with pytest.raises(NotApplicable):
+        cabling(field())
