@@ -1,11 +1,13 @@
 """Check the input files, and show the checks, limits and commands of a run. Connects to nothing."""
 
 import argparse
+from collections.abc import Iterator
 from itertools import groupby
 
 from cvs.cli import arguments
-from cvs.config import load_cluster, load_config
+from cvs.config import Cluster, Config, Platform
 from cvs.config.platform import GENERIC, profiles
+from cvs.plugin import launch
 from cvs.text import fold, plural, printable
 
 
@@ -15,30 +17,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from cvs.plugin import launch
-
-    cluster = load_cluster(arguments.cluster_file(options))
-    config = load_config(options.config_file, cluster)
+    cluster, config = arguments.inputs(options)
     platform = profiles()[cluster.platform or GENERIC]
-    status, checks = launch.collect(
-        [*arguments.input_options(options), *arguments.selection(options.rest)]
-    )
+    words = [*arguments.input_options(options), *arguments.selection(options.rest)]
+    status, checks = launch.collect(words)
     lines = [
         f"Cluster   {cluster.name}: {fold(cluster.nodes)}{' (SIMULATED)' * cluster.simulated}",
         f"Platform  {platform.title if cluster.platform else 'to be detected, with its limits'}",
     ]
+    total = 0.0
     for _, in_file in groupby(checks, key=lambda check: check.file):
         own = list(in_file)
-        lines += ["", f"{own[0].family}: {own[0].file.name}"]
-        for function, alike in groupby(own, key=lambda check: check.function):
-            same = list(alike)
-            nodes = fold(node for check in same for node in check.nodes)
-            lines += [
-                f"  {function}: {plural(len(same), 'check')} on {nodes}",
-                f"    {same[0].claim}",
-            ]
-        if plan := own[0].plan:
-            lines += (f"  {line}" for line in plan(cluster, config, platform))
+        seconds = own[0].seconds(cluster, config, platform) if own[0].seconds else 0
+        total += seconds
+        lines += [
+            "",
+            f"{own[0].family}: {own[0].file.name}" + f", {_about(seconds)}" * bool(seconds),
+        ]
+        lines += (f"  {line}" for line in _describe(own, cluster, config, platform))
     waived = (f"Waived: {name} ({reason})." for name, reason in config.waivers.items())
-    print(printable("\n".join([*lines, "", *waived, *cluster.notes, *config.notes]).rstrip()))
+    lines += ["", *waived, *cluster.notes, *config.notes]
+    lines.append(f"{plural(len(checks), 'check')}, {_about(total)} if all apply and none fails.")
+    print(printable("\n".join(lines)))
     return status
+
+
+def _describe(
+    checks: list[launch.Collected], cluster: Cluster, config: Config, platform: Platform
+) -> Iterator[str]:
+    for function, alike in groupby(checks, key=lambda check: check.function):
+        same = list(alike)
+        nodes = fold(node for check in same for node in check.nodes)
+        yield f"{function}: {plural(len(same), 'check')} on {nodes}"
+        yield f"  {same[0].claim}"
+    if plan := checks[0].plan:
+        yield from plan(cluster, config, platform)
+
+
+def _about(seconds: float) -> str:
+    if seconds < 90:
+        return f"about {max(round(seconds), 1)} s"
+    return f"about {seconds / 60:.0f} min" if seconds < 5400 else f"about {seconds / 3600:.1f} h"

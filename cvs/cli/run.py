@@ -20,12 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from cvs.config import load_cluster, load_config
     from cvs.plugin import launch
 
     checks = arguments.selection(options.rest)
-    # Before a folder is made for the results.
-    load_config(options.config_file, load_cluster(arguments.cluster_file(options)))
+    arguments.inputs(options)  # Before a folder is made for the results.
     ours = [f"--cvs-out={arguments.out_folder(options)}", f"--cvs-rerun={_rerun(options)}"]
     ours += ["--cvs-gate"] if str(bundled.CHECKS) in checks else []
     quiet = ["-q", "--no-header", "--no-summary", "--tb=line"]
@@ -37,6 +35,8 @@ def _rerun(options: argparse.Namespace) -> str:
     words = ["cvs", "run", *(word for word in options.rest if word != "--lf")]
     if options.cluster_file != os.environ.get("CLUSTER_FILE"):
         words += ["--cluster_file", options.cluster_file]
+    if options.nodes:
+        words += ["--nodes", options.nodes]
     if options.config_file:
         words += ["--config_file", options.config_file]
     return shlex.join([*words, "--lf"])

@@ -14,7 +14,7 @@ from cvs.text import printable, shorten
 LARGEST_FILE = 4 << 20
 DEEPEST_NESTING = 32
 
-_FILL_IN = re.compile(r"<changeme>|\{xx\.xx\.xx\.xx\|hostname\}", re.IGNORECASE)
+_FILL_IN = re.compile(r"<changeme>|\{xx\.xx\.xx\.xx\|hostname[^}]*\}", re.IGNORECASE)
 _PROBLEMS_SHOWN = 10
 
 

@@ -27,11 +27,16 @@ def expand(pattern: str) -> list[str]:
     return names
 
 
+def split(patterns: str) -> list[str]:
+    """At its commas, except those inside a range, as in mlx5_[0,3-5]."""
+    return re.split(r",(?![^\[\]]*\])", patterns)
+
+
 def _upper_count(pattern: str) -> int:
     """Counted without expanding, which would take minutes for node[1-999999999]."""
     return sum(
         math.prod(_width(inside) for inside in re.findall(r"\[([^\]]*)\]", part))
-        for part in re.split(r",(?![^\[]*\])", pattern)
+        for part in split(pattern)
     )
 
 

@@ -5,7 +5,6 @@ on a key that is accepted and not acted on, and `expects`, which words a `patter
 """
 
 import json
-import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
-from cvs.config import scalars
+from cvs.config import ranges, scalars
 from cvs.text import suggest
 
 Schema = dict[str, Any]
@@ -104,8 +103,7 @@ def _is_blank(value: Any) -> bool:
 
 
 def _as_list(value: Any) -> list[Any]:
-    # Commas inside brackets belong to a range, as in mlx5_[0,3-5].
-    return re.split(r",(?![^\[]*\])", value) if isinstance(value, str) else [value]
+    return ranges.split(value) if isinstance(value, str) else [value]
 
 
 def _reword(error: ValidationError) -> str:

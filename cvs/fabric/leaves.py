@@ -9,9 +9,9 @@ from cvs.results import Findings, Suspect
 
 
 def declared(node: Node, rail: int) -> str | None:
-    """One name is the leaf of every rail; a range such as leaf[1-8] has one for each."""
+    """One name is the leaf of every rail; a list or a range such as leaf[1-8] has one for each."""
     with suppress(ValueError):
-        names = ranges.expand(node.leaf or "")
+        names = [name for part in ranges.split(node.leaf or "") for name in ranges.expand(part)]
         return names[rail % len(names)]
     return node.leaf
 

@@ -8,6 +8,7 @@ from cvs.errors import NotApplicable
 from cvs.host.backend import Backend, Nic
 from cvs.results import Findings, Limit, Suspect, units
 from cvs.text import plural
+from cvs.tools.rdma_link import Link
 
 _SWAP = "Reseat the cable at both ends; then swap the cable or optic, then the switch port."
 _ABSENT = (
@@ -99,9 +100,13 @@ def down(nic: Nic) -> Suspect | None:
     link = nic.port.link
     if link.active:
         return None
+    return _nic_suspect(nic, f"{link.state} and {link.physical_state}", *trouble(link))
+
+
+def trouble(link: Link) -> tuple[str, str]:
+    """The cause and the remedy for a link that is not active."""
     known = _STATES.get(link.physical_state) or _STATES.get(link.state)
-    cause, remedy = known or ("the link is down", _SWAP)
-    return _nic_suspect(nic, f"{link.state} and {link.physical_state}", cause, remedy)
+    return known or ("the link is down", _SWAP)
 
 
 def no_carrier(nic: Nic) -> Suspect | None:

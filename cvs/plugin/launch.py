@@ -23,6 +23,7 @@ class Collected:
     file: Path
     nodes: list[str]
     plan: Callable[..., Iterable[str]] | None
+    seconds: Callable[..., float] | None
 
 
 def run(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
@@ -61,4 +62,5 @@ def _collected(item: pytest.Item) -> Collected:
         file=item.path,
         nodes=selection.nodes_of(item) if INPUTS in item.config.stash else [],
         plan=getattr(item.module, "plan", None),
+        seconds=getattr(item.module, "seconds", None),
     )

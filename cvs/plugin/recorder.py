@@ -9,9 +9,10 @@ import pytest
 
 from cvs.plugin import gate, selection
 from cvs.plugin.options import INPUTS
+from cvs.remote.known_hosts import new_key_notes
 from cvs.report import node_lists
 from cvs.results import Check, store, verdict
-from cvs.text import fold, printable
+from cvs.text import printable
 
 
 class Recorder:
@@ -59,10 +60,7 @@ class Recorder:
         run = self.run
         run.checks = [self._checks[name] for name in self.planned if name in self._checks]
         run.not_run = [printable(name) for name in self.planned if name not in self._checks]
-        run.notes += [
-            f"Host keys of {fold(hosts)} were new, and are now recorded in {file}."
-            for file, hosts in self._new_keys.items()
-        ]
+        run.notes += new_key_notes(self._new_keys)
         run.notes += gate.notes(session.config, run.checks)
         run.finished = verdict.now()
         run = self.run = verdict.conclude(run)

@@ -1,6 +1,7 @@
 """Which checks there are, what each is about, and their order."""
 
 import inspect
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,6 +47,16 @@ def named_families(session: pytest.Session) -> set[str]:
     words = {(path.parent if is_check(path) else path).name for path in paths}
     words.update(re.findall(r"\w+", config.option.markexpr))
     return {known[word] for word in words & known.keys()}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makemodule(
+    module_path: Path, parent: pytest.Collector
+) -> pytest.Module | None:
+    """pytest leaves the file out of an id where the file lies outside its root, as a site's do."""
+    if not is_check(module_path) or module_path.is_relative_to(parent.config.rootpath):
+        return None
+    return pytest.Module.from_parent(parent, path=module_path, nodeid=os.path.relpath(module_path))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -7,12 +7,13 @@ import hmac
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from paramiko import PKey
 
 from cvs.remote.transport import Unreachable
+from cvs.text import fold
 
 HostKey = tuple[str, str]  # Its type and its base64 text.
 
@@ -96,6 +97,13 @@ class KnownHosts:
         else:
             for host in hosts.lower().split(","):
                 self._named[host].add(key)
+
+
+def new_key_notes(hosts_by_file: Mapping[str, Iterable[str]]) -> list[str]:
+    return [
+        f"Host keys of {fold(hosts)} were new, and are now recorded in {file}."
+        for file, hosts in hosts_by_file.items()
+    ]
 
 
 def _matches(host: str, patterns: list[str]) -> bool:

@@ -75,7 +75,7 @@ def charts(checks: Iterable[Check]) -> list[Chart]:
                 continue
             kind = [str(labels[name]) for name in ("collective", "tool") if name in labels]
             words = (check.family, *kind, measurement.name.replace("_", " "))
-            chart = found.setdefault((check.function, *words), Chart(" · ".join(words), axis))
+            chart = found.setdefault((check.function, axis, *words), Chart(" · ".join(words), axis))
             rest = (
                 str(v) for name, v in labels.items() if name not in (axis, "collective", "tool")
             )

@@ -33,3 +33,7 @@ def plan(cluster, config, platform):
     limit = links.speed_limit(config, platform, [])
     yield f"link speed: {judge.describe(limit, 'Gb/s') if limit else 'that of most links'}"
     yield f"on each node: {rdma_link.COMMAND}"
+
+
+def seconds(cluster, config, platform):
+    return 1 + len(cluster.nodes) / cluster.fanout / 2

@@ -1,0 +1,133 @@
+"""What `cvs init` finds on the nodes, as the keys of a cluster file and of a config file."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from cvs.host.backend import Backend
+from cvs.host.testbed import Testbed
+from cvs.text import fold
+
+
+class Wanted(NamedTuple):
+    program: str
+    key: str
+    """Where its folder goes in the config. A section makes its family a must."""
+    usual_folders: str
+
+
+_MPI_FOLDERS = (
+    "/opt/*mpi*/bin /usr/mpi/*/*/bin /usr/lib64/openmpi/bin /opt/hpcx*/ompi/bin ~/*mpi*/bin"
+)
+TOOLS = (
+    Wanted(
+        "ib_write_bw",
+        "ibperf.install_dir",
+        "/opt/perftest*/bin /opt/perftest* ~/perftest/bin ~/perftest",
+    ),
+    Wanted(
+        "all_reduce_perf",
+        "rccl.rccl_test_params.rccl_tests_dir",
+        "/opt/[rn]ccl-tests/build ~/[rn]ccl-tests/build /opt/rocm/bin",
+    ),
+    Wanted(
+        "run_hccl_demo.py",
+        "hccl.demo_dir",
+        '/opt/hccl_demo ~/hccl_demo "$DEMOS_ROOT"/gaudi/hccl_test',
+    ),
+    Wanted("mpicc", "mpi.mpi_params.mpi_dir", _MPI_FOLDERS),
+)
+_MPIRUN = Wanted("mpirun", "rccl.mpi_params.mpi_dir", _MPI_FOLDERS)
+
+
+@dataclass
+class Discovered:
+    cluster: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+    found: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    reached: list[str] = field(default_factory=list)
+
+
+def discover(testbed: Testbed) -> Discovered:
+    """A node with a fault gets what its peers have, so that a run then finds the fault."""
+    nodes, result = list(testbed.cluster.nodes), Discovered()
+    backends = testbed.backends(nodes)
+    silent: dict[str, list[str]] = {}
+    for node, backend in backends.items():
+        if backend.inventory.reached:
+            result.reached.append(node)
+        else:
+            silent.setdefault(backend.inventory.results["hostname"].reason, []).append(node)
+    result.warnings += (f"{fold(own)}: {reason}" for reason, own in silent.items())
+    platform = testbed.platform(nodes)
+    result.cluster = {"platform": platform.name, "node_dict": {node: {} for node in nodes}}
+    result.found.append(f"Platform: {platform.title}")
+    reached = {node: backends[node] for node in result.reached}
+    _add_nics(reached, result)
+    _add_leaves(reached, result)
+    _add_tools(testbed, result)
+    return result
+
+
+def _add_nics(backends: Mapping[str, Backend], result: Discovered) -> None:
+    names = {node: tuple(nic.name for nic in backend.nics) for node, backend in backends.items()}
+    seen = Counter(names.values())
+    usual = max(seen, key=lambda own: (seen[own], len(own)), default=())
+    if not usual or any(b.unnamed_missing for node, b in backends.items() if names[node] == usual):
+        result.warnings.append("The backend NICs could not be told; each run will work them out.")
+        return
+    key = "backend_nics" if any(b.rdma for b in backends.values()) else "backend_interfaces"
+    result.cluster[key] = list(usual)
+    result.found.append(f"Backend NICs: {fold(usual)}")
+    for node, own in names.items():
+        if own != usual and len(own) == len(usual) and not backends[node].unnamed_missing:
+            result.cluster["node_dict"][node][key] = list(own)
+        elif own != usual:
+            result.warnings.append(f"{node} has other NICs than most: {fold(own) or 'none'}")
+
+
+def _add_leaves(backends: Mapping[str, Backend], result: Discovered) -> None:
+    every: set[str] = set()
+    for node, backend in backends.items():
+        heard = [
+            backend.inventory.neighbours.get(n.interface.name, ())
+            for n in backend.nics
+            if n.interface
+        ]
+        leaves = [next(iter(names)) for names in heard if len(names) == 1]
+        if leaves and len(leaves) == len(backend.nics):
+            result.cluster["node_dict"][node]["leaf"] = ",".join(
+                leaves if len(set(leaves)) > 1 else leaves[:1]
+            )
+            every.update(leaves)
+    result.found.append(f"Leaves, by LLDP: {len(every) or 'none heard'}")
+
+
+def _add_tools(testbed: Testbed, result: Discovered) -> None:
+    probes = {tool.program: _search(tool) for tool in (*TOOLS, _MPIRUN)}
+    facts = testbed.facts("tools", result.reached, probes)
+    for tool in (*TOOLS, _MPIRUN):
+        paths = {node: own[tool.program].stdout.strip() for node, own in facts.items()}
+        folders = Counter(str(PurePosixPath(path).parent) for path in paths.values() if path)
+        if not folders or (tool is _MPIRUN and "rccl" not in result.config):
+            result.found += [f"{tool.program}: not found"] * (not folders)
+            continue
+        folder = folders.most_common(1)[0][0]
+        result.found.append(f"{tool.program}: {folder}")
+        if odd := [node for node, path in paths.items() if path != f"{folder}/{tool.program}"]:
+            result.warnings.append(f"{fold(odd)}: {tool.program} is not in {folder}")
+        *sections, last = tool.key.split(".")
+        place = result.config
+        for section in sections:
+            place = place.setdefault(section, {})
+        place[last] = folder
+
+
+def _search(tool: Wanted) -> str:
+    return (
+        f"command -v {tool.program} || for folder in {tool.usual_folders}; do "
+        f'[ -f "$folder/{tool.program}" ] && echo "$folder/{tool.program}" && break; done'
+    )

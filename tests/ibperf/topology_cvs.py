@@ -1,0 +1,13 @@
+"""Does the fabric carry the traffic patterns of real jobs, over RDMA?"""
+
+import pytest
+
+from cvs.ibperf import topology
+from cvs.plugin.patterns import *  # noqa: F403
+
+pytestmark = pytest.mark.ibperf
+
+
+@pytest.fixture(scope="module")
+def bench(testbed):
+    return topology.bench(testbed)
