@@ -85,6 +85,7 @@ def _boot(lab: Lab, node: str) -> subprocess.Popen[bytes]:
         "LANG": "C.UTF-8",
         "OMPI_MCA_plm_rsh_agent": "lab-ssh",
         "PRTE_MCA_plm_ssh_agent": "lab-ssh",
+        "OMPI_MCA_mpi_yield_when_idle": "1",
         "HYDRA_LAUNCHER": "rsh",
         "HYDRA_LAUNCHER_EXEC": str(_BIN / "lab-ssh"),
         "UCX_TLS": "tcp,self",  # It would otherwise use shared memory between the hosts.
@@ -136,6 +137,11 @@ def _write_programs(modules: Mapping[str, str]) -> None:
     for name, module in modules.items():
         script = getattr(import_module(module), "SCRIPT", None)
         how = ["-IS", str(script)] if script else ["-Wignore", "-m", module]
-        start = shlex.join([sys.executable, *how, name])
-        (_BIN / name).write_text(f'#!/bin/sh\nexec {start} "$@"\n')
+        start = [sys.executable, *how, name]
+        if name.endswith(".py"):  # It may also be run as `python3 FILE`.
+            call = f"os.execv({start[0]!r}, {start!r} + sys.argv[1:])"
+            text = f"#!{sys.executable}\nimport os, sys\n{call}\n"
+        else:
+            text = f'#!/bin/sh\nexec {shlex.join(start)} "$@"\n'
+        (_BIN / name).write_text(text)
         (_BIN / name).chmod(0o755)

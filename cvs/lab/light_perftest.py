@@ -56,8 +56,7 @@ def exchange(options: dict[str, str], ours: "Facts") -> "Facts":
         else:
             line.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
             line.bind(("", port))
-            line.listen(1)
-            line = _socket.socket(fileno=line._accept()[0])  # type: ignore[attr-defined]
+            line = accept(line, ours)
     except OSError:
         server = options.get("server")
         fail(
@@ -70,20 +69,38 @@ def exchange(options: dict[str, str], ours: "Facts") -> "Facts":
         fail("Couldn't read remote address")
 
 
+def accept(listener: _socket.socket, ours: "Facts") -> _socket.socket:
+    """The servers that one job starts on a NIC share its link; all listen before any is called."""
+    job = posix.environ.get(b"CVS_JOB", b"").decode() or posix.getpid()
+    with open(f"/run/cvs-lab/servers/{job}-{ours['rail']}", "ab", 0) as tally:  # noqa: PTH123
+        tally.write(b".")
+        listener.listen(1)
+        descriptor = listener._accept()[0]  # type: ignore[attr-defined]
+        servers = tally.seek(0, 2)
+    ours.update(send=ours["send"] / servers, receive=ours["receive"] / servers)
+    return _socket.socket(fileno=descriptor)
+
+
+def through_pcie(end: "Facts") -> float:
+    return 0.3 if end["gpu"] and "acs" in end["faults"] else 0.5 if "pcie" in end["faults"] else 1
+
+
 def share(source: "Facts", sink: "Facts") -> float:
     """Of line rate."""
+    inside = min(through_pcie(source), through_pcie(sink))
+    if source["name"] == sink["name"]:
+        return inside
     uplink = min(source["uplink"], sink["uplink"]) if source["leaf"] != sink["leaf"] else 1
     faults = source["faults"] | sink["faults"]
     lost = 0.1 if "loss" in faults else 0.95 if "mtu" in faults else 1
-    stalled = any(end["gpu"] and "acs" in end["faults"] for end in (source, sink))
-    return float(min(source["send"], sink["receive"], uplink, 0.3 if stalled else 1) * lost)
+    return float(min(source["send"], sink["receive"], uplink, inside) * lost)
 
 
 def table(tool: str, options: dict[str, str], client: "Facts", server: "Facts", speed: int) -> str:
     size = int(options.get("-s", 2 if tool.endswith("_lat") else 65536))
     source, sink = (server, client) if "read" in tool else (client, server)
     looped = client["name"] == server["name"]
-    forth = (0.5 if "pcie" in client["faults"] else 1) if looped else share(source, sink)
+    forth = share(source, sink)
     if tool.endswith("_lat"):
         wait = (1.8 if client["leaf"] == server["leaf"] else 3.0) * (2 if "read" in tool else 1)
         cells = [f"{(wait + size * 8e-3 / (speed * forth)) * by:.2f}" for by in (0.9, 2, 1, 1.02)]

@@ -25,7 +25,7 @@ def test_a_healthy_odd_cluster_passes_and_planted_faults_are_named(write):
     write("config.json", {"ibperf": {"ib_lat_test_list": ["ib_read_lat"]}})
     faults = "--fault slow-send:node01:rail2 --fault dead:node02:rail5 --fault mtu:node03:rail7"
     script = (
-        f"{RUN} -k 'not ib_send_bw' --out out && cvs lab --replant {faults} && "
+        f"{RUN} -k 'not (ib_send_bw or topology_cvs)' --out out && cvs lab --replant {faults} && "
         f"{RUN} -k 'test_bandwidth and ib_read_bw' --out faulty"
     )
     assert in_lab("--simulate mi300x --nodes 3", script).status == 1
@@ -52,7 +52,7 @@ def test_a_healthy_odd_cluster_passes_and_planted_faults_are_named(write):
 
 def test_acs_slows_the_gpu_paths_alone(write):
     write("config.json", {})
-    script = f"{RUN} -k 'gpu_to or switch' --out out"
+    script = f"{RUN} -k paths_cvs --out out"
     assert in_lab("--simulate mi300x --nodes 3 --fault acs:node02:rail3", script).status == 1
     assert [name for name, status in statuses(results()).items() if status != "passed"] == [
         "test_gpu_to_nic[node02]",

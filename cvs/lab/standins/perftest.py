@@ -26,6 +26,7 @@ def write_links(lab: spec.Lab) -> None:
             "gpus": hardware.gpus,
             "flags": flags,
         }
+        (spec.FOLDER / "servers").mkdir(exist_ok=True)
         (spec.FOLDER / "perftest").write_bytes(marshal.dumps(facts | {"stamp": SIMULATED_STAMP}))
 
 
