@@ -77,4 +77,6 @@ def _prefer(script: str) -> str:
 
 
 def _word(value: object) -> str:
-    return json.dumps(value) if isinstance(value, bool) else str(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # MaxText takes 8 for a float, and refuses 8.0 for a count.
+    return json.dumps(value) if isinstance(value, bool) else str(value).strip()

@@ -11,7 +11,7 @@ from cvs.training.job import Rank
 
 # What gloo, NCCL and JAX's coordination service say on a healthy rank when another is gone.
 _PEER_IS_GONE = re.compile(
-    r"Connection (?:closed|reset) by peer|remote process exited|another task died"
+    r"Connection (?:closed|reset) by peer|remote process exit|another task died"
     r"|leader task was preempted|distributed service detected fatal errors|Broken pipe"
     r"|Barrier timed out|Shutdown barrier"
 )
@@ -52,12 +52,13 @@ def _went_first(ranks: Mapping[str, Rank]) -> list[str]:
     nodes, logs = list(ranks), [rank.result.stdout for rank in ranks.values()]
     troubled = {node: at for node, rank in ranks.items() if (at := rank.troubled_at)}
     own = [node for node in troubled if not _PEER_IS_GONE.search(ranks[node].result.stdout)]
-    if len(own) == len(nodes) and len({_fate(rank) for rank in ranks.values()}) == 1:
+    furthest = max(rank.log.done for rank in ranks.values())
+    alike = not furthest or len({_fate(ranks[node]) for node in own}) == 1
+    if 2 * len(own) > len(nodes) and alike:
         return nodes
     if own:
         return [min(own, key=troubled.__getitem__)]
     latest = max(rank.heard_at for rank in ranks.values())
-    furthest = max(rank.log.done for rank in ranks.values())
     reported = {int(task) for log in logs for task in _NO_HEARTBEAT.findall(log)}
     pulsing = any(_PULSE.search(log) for log in logs) and not troubled
     evidence = (

@@ -15,6 +15,8 @@ progress = logging.getLogger("cvs.progress")
 
 # After one rank has failed, the time that the others get to say what they saw.
 _LAST_WORDS = 2.0
+# Nodes start at different speeds, and the quickest to trip over a bad setting is not at fault.
+_LAST_WORDS_AT_THE_START = 20.0
 # A rank that raised can wait at JAX's exit barrier for minutes; one that only warned trains on.
 _AFTER_A_TRACEBACK = 60.0
 _SECONDS_BETWEEN_REPORTS = 2.0
@@ -136,7 +138,8 @@ def _follow(plan: Plan, watches: list[_Watch]) -> None:
 def _end_if_lost(group: list[_Watch], now: float) -> None:
     failures = [watch.ended_at for watch in group if watch.failed and watch.ended_at]
     hung = not failures and any(watch.running and watch.overdue(now) for watch in group)
-    if hung or (failures and now - min(failures) > _LAST_WORDS):
+    grace = _LAST_WORDS if any(watch.log.done for watch in group) else _LAST_WORDS_AT_THE_START
+    if hung or (failures and now - min(failures) > grace):
         for watch in group:
             watch.stop(now, stalled=hung)
 

@@ -1,6 +1,7 @@
 """Launching and judging. The nodes are local processes, and a script prints MaxText's lines."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from cvs.host import Testbed
 from cvs.remote import Fleet
 from cvs.remote.local import LocalTransport
 from cvs.training import builtin, job, maxtext
+from unittests.remote.test_containers import RUNTIME
 from unittests.support import inputs
 from unittests.support.processes import running
 
@@ -67,7 +69,7 @@ def named(findings):
 
 @pytest.mark.parametrize("secret", ["hf_token_file", "env_vars", "maxtext"])
 def test_a_healthy_run_passes_and_keeps_its_token_to_itself(bed, write, secret, caplog):
-    keys = {"maxtext": {"quantization": "", "remat_policy": "a b; c"}}
+    keys = {"maxtext": {"quantization": "", "remat_policy": "a b; c", "head_dim": 8.0}}
     keys[secret] = {
         "hf_token_file": str(write("token", f"\ufeff{TOKEN}\r\n")),
         "env_vars": {"HF_TOKEN": TOKEN},
@@ -79,7 +81,9 @@ def test_a_healthy_run_passes_and_keeps_its_token_to_itself(bed, write, secret, 
     seen = json.loads(Path("2.json").read_text())
     expected = {"HF_TOKEN": TOKEN, "NNODES": "3", "JAX_COORDINATOR_IP": "node01"}
     assert expected.items() <= seen["environ"].items()
-    assert {"model_name=llama3.1-8b", "hardware=gpu", "remat_policy=a b; c"} <= set(seen["argv"])
+    assert {"model_name=llama3.1-8b", "hardware=gpu", "head_dim=8", "remat_policy=a b; c"} <= set(
+        seen["argv"]
+    )
     assert seen["file"] == {"base_config": "base.yml", "quantization": ""}
     assert TOKEN not in f"{seen['argv']} {findings} {caplog.text}"
     assert "step 8 of 8" in caplog.text
@@ -96,7 +100,7 @@ def test_a_healthy_run_passes_and_keeps_its_token_to_itself(bed, write, secret, 
         ("if rank == 2 and step == 4: loss += 0.01", "failed", "loss at step 4", ["node03"]),
         ("print('Num_devices: 8')", "error", "trained on 8 devices, and the job has 24", []),
         ("print('Jax Backend: cpu')", "error", "ran on the CPU", []),
-        ("sys.exit()", "error", "no node stands out; node0", []),
+        ("time.sleep(rank); sys.exit(f'bad key {rank}')", "error", "no node stands out", []),
         ("if (rank, step) == (1, 5): sys.exit()", "error", "ended after 5 of 8", ["node02"]),
         (
             "if step == 5: 1 / 0 if rank == 2 else time.sleep(600)",
@@ -130,6 +134,15 @@ def test_a_hang_ends_the_job_everywhere(bed, twist, words, suspects):
     findings = train(bed(twist, stall_timeout=2))
     assert (findings.status, named(findings)) == ("error", suspects)
     assert words in findings.message
+
+
+def test_it_trains_in_a_container_of_its_own(bed, write, monkeypatch):
+    monkeypatch.setenv("PATH", f"{write('bin/docker', RUNTIME).parent}:{os.environ['PATH']}")
+    keys = {"container": {"image": "site/maxtext:1"}, "env_vars": {"HF_TOKEN": TOKEN}}
+    assert train(bed(nodes=1, **keys)).status == "passed"
+    called = Path("called.json").read_text()
+    assert {"run", "--rm", "site/maxtext:1", "--env=HF_TOKEN"} <= set(json.loads(called))
+    assert TOKEN not in called and TOKEN in Path("0.json").read_text()
 
 
 def test_nodes_can_train_apart(bed):
