@@ -9,7 +9,7 @@ from cvs.host.pcie import Hop
 from cvs.preflight.survey import Exam
 from cvs.tools import lspci
 
-_ACS_REMEDY = (
+ACS_REMEDY = (
     "Turn ACS off in the BIOS, or run `setpci -s BRIDGE ECAP_ACS+0x6.w=0000` at each boot. "
     "A virtual machine needs ACS: enable ATS on its NICs, and waive test_acs_off."
 )
@@ -81,10 +81,10 @@ def acs(exam: Exam) -> None:
     # A port that leads to one NIC alone explains that NIC; more than a few are the node's setting.
     ports = {path[0]: nic for nic in nics if (path := above[pcie.address_of(nic)])}
     if on and len(on) < len(nics) and set(on) <= ports.keys():
-        exam.nic_faults(((ports[port], f"PCIe ACS is on at {port}") for port in on), _ACS_REMEDY)
+        exam.nic_faults(((ports[port], f"PCIe ACS is on at {port}") for port in on), ACS_REMEDY)
     elif on:
         more = f" and {len(on) - 3} more bridges" * (len(on) > 3)
-        exam.fault(f"PCIe ACS is on at {', '.join(on[:3])}{more}", _ACS_REMEDY)
+        exam.fault(f"PCIe ACS is on at {', '.join(on[:3])}{more}", ACS_REMEDY)
 
 
 def _on_the_bus(nics: Sequence[Nic]) -> list[Nic]:
