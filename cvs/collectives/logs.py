@@ -3,13 +3,40 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from cvs.collectives import bandwidth, sweep
+from cvs.collectives import bandwidth, hccl_trials, sweep
 from cvs.collectives.bandwidth import Point
+from cvs.config import Config, Platform
 from cvs.results import Findings, Limit, units
 from cvs.results.model import Label
 from cvs.text import plural
 from cvs.tools import hccl_demo
 from cvs.tools.nccl_table import Table
+
+# The platforms' figures are for large messages, and would fail any shorter sweep.
+_LARGE = 8 << 30
+
+
+def nccl_limits(table: Table, config: Config, platform: Platform) -> dict[int, Limit]:
+    """The user's limits for the table's collective, else the platform's."""
+    if not table.rows:
+        return {}
+    settings, last = config.rccl, max(table.rows, key=lambda row: row.size)
+    job = table.collective, last.data_type, len(table.ranks)
+    if own := settings.job_limits.get(job) or settings.limits.get(table.collective):
+        return own
+    alone = len(table.hosts) == 1 or len(table.ranks) <= (platform.gpus or 0)
+    limit = platform.limits.get(f"rccl.{table.collective}{'.one_node' * alone}")
+    return {last.size: limit} if limit and last.size >= _LARGE and len(table.groups) < 2 else {}
+
+
+def hccl_limit(row: hccl_demo.Row, config: Config, platform: Platform) -> Limit | None:
+    """The limit of a result that shows its rank count, and is of the size that is judged."""
+    if not row.ranks or row.collective not in hccl_trials.JUDGED_SIZES:
+        return None
+    boxes, rest = divmod(row.ranks, config.hccl.ranks_per_node)
+    if rest or row.size < hccl_trials.sizes(row.collective, boxes, config.hccl)[-1]:
+        return None
+    return hccl_trials.limit(row.collective, boxes, config.hccl, platform)
 
 
 def judge_nccl(table: Table, subject: str, limits: Mapping[int, Limit] | None = None) -> Findings:

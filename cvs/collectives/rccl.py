@@ -1,121 +1,138 @@
-"""Running rccl-tests or nccl-tests on a group of nodes."""
+"""Running rccl-tests or nccl-tests: one driver, as the two differ in nothing that we use."""
 
-import logging
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from cvs.collectives import sweep
-from cvs.config import Cluster, Config, Platform
-from cvs.errors import NotApplicable
+from cvs.collectives import bandwidth, jobs, sweep, trials
+from cvs.collectives.grouping import Group
+from cvs.collectives.trials import ALL_RAILS, Alone, Trial
 from cvs.host import Testbed
-from cvs.remote import mpirun
-from cvs.results import Findings, Limit, Suspect
-from cvs.text import fold
-from cvs.tools import nccl_tests
+from cvs.remote import Result, mpirun
+from cvs.results import Findings, Suspect
+from cvs.results.model import UNKNOWN_CAUSE
 
-progress = logging.getLogger("cvs.progress")
-
-_USUAL_GPUS = 8
-
-
-@dataclass(frozen=True)
-class Trial:
-    collective: str
-    data_type: str
-    nodes: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return f"{self.collective}-{self.data_type}-{fold(self.nodes)}"
+# One size takes seconds, and a search may meet the same hang several times.
+_STAGE_TIMEOUT = 600
+_NIC_REMEDY = "Check this NIC's cable, optics, PCIe link and switch port."
 
 
-@dataclass(frozen=True)
-class Group:
-    nodes: tuple[str, ...]
+class Rccl:
+    def __init__(self, testbed: Testbed, nodes: Sequence[str] = ()) -> None:
+        self.testbed, self.settings = testbed, testbed.config.rccl
+        nodes = nodes or list(testbed.cluster.nodes)
+        self.platform = jobs.platform_for(testbed, nodes, "rccl", "nccl")
+        self.sizes = trials.stage_sizes(testbed.cluster, testbed.config)
 
-    def __str__(self) -> str:
-        return fold(self.nodes)
+    def unready(self, nodes: Sequence[str], like: Trial | None = None) -> dict[str, Findings]:
+        """The nodes that cannot run such a trial; by default, one of the search."""
+        cluster = self.testbed.cluster
+        like = like or trials.for_stage(tuple(cluster.nodes)[: self.sizes[-1]], 1, self.settings)[0]
+        job = trials.bare_launch(like, cluster, self.settings, self.platform)
+        keys = {job.mpirun: "mpi_dir", job.env_script: "env_source_script"}
+        keys[job.program[0]] = "rccl_tests_dir"
+        where = {name: f"{key} in the config file" for name, key in keys.items()}
 
+        def missing(reached: list[str]) -> list[tuple[Result, str, str]]:
+            lacking = mpirun.missing(self.testbed.fleet, replace(job, nodes=reached))
+            return [
+                (r, name, where.get(name, "container in the cluster file")) for r, name in lacking
+            ]
 
-def left_out(cluster: Cluster, config: Config) -> list[Group]:
-    rest = tuple(cluster.nodes)[config.rccl.group_size :]
-    return [Group(rest)] if rest else []
+        return jobs.unready(self.testbed, f"{job.mpirun} {job.program[0]}", nodes, missing)
 
+    def run(self, wanted: Sequence[Trial]) -> list[Findings]:
+        """Trials of one collective."""
+        title = wanted[0].collective if wanted else ""
+        return jobs.run_all(self.testbed, title, wanted, self._prepare)
 
-def trials(cluster: Cluster, config: Config) -> list[Trial]:
-    settings = config.rccl
-    group = tuple(cluster.nodes)[: settings.group_size]
-    return [
-        Trial(name, kind, group) for name in settings.collectives for kind in settings.data_types
-    ]
+    def run_groups(self, stage: int, groups: list[Group]) -> list[Findings]:
+        wanted = [trial for g in groups for trial in trials.for_stage(g, stage, self.settings)]
+        found = {group: Findings() for group in groups}
+        for trial, findings in zip(wanted, self.run(wanted), strict=True):
+            found[trial.nodes].add(findings)
+        return list(found.values())
 
-
-def launch(trial: Trial, config: Config, platform: Platform) -> mpirun.Launch:
-    settings = config.rccl
-    program = str(PurePosixPath(settings.tests_dir or "", f"{trial.collective}_perf"))
-    gpus = platform.gpus or _USUAL_GPUS
-    return mpirun.Launch(
-        trial.nodes,
-        settings.processes_per_node or max(gpus // settings.sweep.gpus_per_process, 1),
-        [program, *nccl_tests.arguments(settings.sweep, trial.data_type)],
-        settings.mpi,
-        settings.env_script,
-    )
-
-
-def limits(trial: Trial, config: Config, platform: Platform) -> dict[int, Limit]:
-    """By size: the user's, else the platform's at the largest size of the sweep."""
-    if own := config.rccl.limits.get(trial.collective):
-        return own
-    scope = ".one_node" if len(trial.nodes) == 1 else ""
-    limit = platform.limits.get(f"rccl.{trial.collective}{scope}")
-    return {config.rccl.sweep.sizes[-1]: limit} if limit else {}
-
-
-def run(testbed: Testbed, trial: Trial) -> Findings:
-    config, findings = testbed.config, Findings()
-    facts = testbed.inventory(trial.nodes)
-    platform = testbed.platform(trial.nodes)
-    identified = testbed.cluster.platform or any(node.reached for node in facts.values())
-    if identified and platform.collectives not in ("rccl", "nccl") and "rccl" not in config.written:
-        raise NotApplicable("no AMD or NVIDIA GPU platform, and no rccl section in the config")
-    for node in facts.values():
-        findings.add(node.unread())
-    if findings.gaps:
+    def weak_nics(self, node: str, partner: str) -> Findings:
+        """In rail-only mode, run each rail of a bad node by itself beside a proven partner."""
+        findings, pair = Findings(), (node, partner)
+        if not self.settings.rail_only:
+            return findings
+        own, theirs = (backend.nics for backend in self.testbed.backends(pair).values())
+        shared = [nic for nic in own if nic.port and nic.name in {other.name for other in theirs}]
+        base = trials.for_stage(pair, len(pair), self.settings)[0]
+        gpus = trials.ranks_per_node(base, self.settings, self.platform)
+        rails = [
+            replace(
+                base,
+                rail=nic.name,
+                variables=(
+                    ("NCCL_IB_HCA", f"={nic.name}"),
+                    ("NCCL_TESTS_DEVICE", str(nic.rail * gpus // len(own))),
+                ),
+            )
+            for nic in shared
+        ]
+        found = dict(zip(shared, self.run(rails), strict=True))
+        failed = {nic: result for nic, result in found.items() if result.status != "passed"}
+        for nic, result in failed.items() if len(failed) < len(found) else ():
+            symptom = "fails on its rail alone: " + result.message.partition("\n")[0]
+            suspect = Suspect(
+                kind="nic",
+                node=node,
+                device=nic.name,
+                symptom=symptom,
+                cause=UNKNOWN_CAUSE,
+                remedy=_NIC_REMEDY,
+            )
+            (findings.fault if result.faults else findings.gap)(f"{nic}: {symptom}", suspect)
+            findings.outputs += result.outputs
         return findings
 
-    job = launch(trial, config, platform)
-    head = trial.nodes[0]
-    interface = facts[head].interface_of(testbed.cluster.nodes[head].address)
-    if not job.mpi.interface and all(interface in node.interfaces for node in facts.values()):
-        job = replace(job, mpi=replace(job.mpi, interface=interface))
-    if (findings := _missing(testbed, job)).gaps:
-        return findings
-
-    with testbed.shared.exclusive(trial.nodes):
-        progress.info("Running %s on %s", trial.collective, fold(trial.nodes))
-        result = mpirun.run(testbed.fleet, job, config.rccl.timeout)
-    expected = sweep.Expected(
-        collective=trial.collective,
-        data_type=trial.data_type,
-        hostnames={name: node.hostname for name, node in facts.items()},
-        ranks_per_node=job.processes_per_node * config.rccl.sweep.gpus_per_process,
-        sizes=config.rccl.sweep.sizes,
-        limits=limits(trial, config, platform),
-    )
-    return sweep.judge(result, expected)
-
-
-def _missing(testbed: Testbed, job: mpirun.Launch) -> Findings:
-    findings = Findings()
-    for result, name in mpirun.missing(testbed.fleet, job):
-        findings.attach(result)
-        if result.problem:
-            findings.gap(f"{result.node}: {result.problem}", result.suspect)
-            continue
-        key = {job.mpirun: "mpi_dir", job.env_script: "env_source_script"}.get(
-            name, "rccl_tests_dir"
+    def _prepare(self, trial: Trial) -> Callable[[], Findings]:
+        cluster, fleet = self.testbed.cluster, self.testbed.fleet
+        job = trials.launch(trial, cluster, self.settings, self.platform)
+        job = replace(
+            job, mpi=replace(job.mpi, interface=job.mpi.interface or self._interface(trial.nodes))
         )
-        remedy = f"Install it on this node, or correct {key} in the config file."
-        suspect = Suspect(kind="node", node=result.node, cause=f"{name} is missing", remedy=remedy)
-        findings.gap(f"{result.node}: {name} is missing", suspect)
-    return findings
+        expected, timeout = self._expected(trial), self.settings.timeout
+        timeout = min(timeout, _STAGE_TIMEOUT) if trial.stage else timeout
+        if isinstance(job, Alone):
+            return lambda: sweep.judge(
+                fleet.run(job.nodes[0], job.command(cluster), timeout), expected
+            )
+        return lambda: sweep.judge(mpirun.run(fleet, job, timeout), expected)
+
+    def _interface(self, nodes: Group) -> str | None:
+        """The one that holds the first node's address, if they all have it."""
+        facts = self.testbed.inventory(nodes)
+        name = facts[nodes[0]].interface_of(self.testbed.cluster.nodes[nodes[0]].address)
+        return name if all(name in node.interfaces for node in facts.values()) else None
+
+    def _expected(self, trial: Trial) -> sweep.Expected:
+        settings, nodes = self.settings, trial.nodes
+        ranks = trials.ranks_per_node(trial, settings, self.platform)
+        backends = list(self.testbed.backends(nodes).values()) if len(nodes) > 1 else []
+        nics = [nic for backend in backends for nic in backend.nics]
+        speed = max((nic.port.speed or 0 for nic in nics if nic.port), default=0)
+        # A rank drives one NIC, and the ranks of a rail are one to a node.
+        driving = 1 if trial.rail else ranks
+        in_use = min(driving, max((len(backend.nics) for backend in backends), default=0))
+        labels = {"rail": trial.rail} if trial.rail else {}
+        if trial.variables and not trial.rail:
+            labels["settings"] = " ".join(map("=".join, trial.variables))
+        return sweep.Expected(
+            collective=trial.collective,
+            data_type=trial.data_type,
+            hostnames={
+                node: facts.hostname for node, facts in self.testbed.inventory(nodes).items()
+            },
+            ranks_per_node=ranks,
+            sizes=trials.sweep_of(trial, settings, self.platform).sizes,
+            limits=trials.limits(trial, settings, self.platform) if trial.judged else {},
+            ceiling=bandwidth.ideal(trial.collective, len(nodes), driving, speed * in_use),
+            rdma=any(backend.rdma for backend in backends),
+            rail_only=trial.rail == ALL_RAILS,
+            bandwidth_dips=settings.bandwidth_dips and trial.judged,
+            time_dips=settings.time_dips and trial.judged,
+            labels=labels,
+        )

@@ -18,6 +18,8 @@ class Platform(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     gpu_pci_ids: list[str] = []
     gpus: int | None = None
     backend_nics: int | None = None
+    built_in_gbps: float | None = None
+    """What a node can send to others, where the NICs are part of the accelerators."""
     collectives: str | None = None
     gpu_runtime: str | None = None
     """rocm, cuda or gaudi."""

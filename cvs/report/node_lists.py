@@ -1,9 +1,65 @@
 """The good and the bad nodes, in the forms that other tools take."""
 
+import json
+import re
 from pathlib import Path
+from typing import Any
 
+from cvs.config import document, ranges
+from cvs.config.cluster import is_secret
+from cvs.errors import InputError
 from cvs.results import Run
+from cvs.text import fold
+
+_FILES = ("{}.hosts", "{}.cluster.json")
+_EXCLUDE_FILE = "slurm_exclude.txt"
+_SECRET_SETTING = re.compile(r"(\w+)=")
 
 
 def write(run: Run, cluster_file: Path | None, out: Path) -> None:
-    pass
+    """A node that no check has proven or doubted is in neither list, and is excluded."""
+    good = set(run.good_nodes)
+    doubted = {suspect.node for suspect in run.suspects}
+    for check in (check for check in run.checks if check.bad):
+        doubted.update(set(check.nodes) - set(check.cleared))
+    bad = [node for node in run.nodes if node in doubted and node not in good]
+    settings = _settings(cluster_file)
+    for name, nodes in (("good_nodes", run.good_nodes), ("bad_nodes", bad)):
+        hosts, cluster = (out / pattern.format(name) for pattern in _FILES)
+        hosts.write_text("".join(f"{node}\n" for node in nodes))
+        if nodes:
+            cluster.write_text(json.dumps(_narrowed(settings, nodes), indent=2) + "\n")
+        else:  # A cluster needs a node, and an earlier run's file must not stand for this one.
+            cluster.unlink(missing_ok=True)
+    (out / _EXCLUDE_FILE).write_text(fold(node for node in run.nodes if node not in good) + "\n")
+
+
+def _settings(cluster_file: Path | None) -> dict[str, Any]:
+    """What the file says, less its comments and secrets. A pipe cannot be read a second time."""
+    try:
+        raw = document.read(cluster_file, {}) if cluster_file and cluster_file.is_file() else {}
+    except InputError:  # It was changed during the run.
+        return {}
+    return (
+        {key.lower(): value for key, value in _public(raw).items()} if isinstance(raw, dict) else {}
+    )
+
+
+def _public(value: Any, nodes: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: _public(member, key.lower() == "node_dict")
+            for key, member in value.items()
+            if nodes or key.lower() == "priv_key_file" or not is_secret(key)
+        }
+    if isinstance(value, list) and any(
+        is_secret(name) for name in _SECRET_SETTING.findall(str(value))
+    ):
+        return []  # Arguments such as --env TOKEN=x. Dropping one word would shift the others.
+    return value
+
+
+def _narrowed(settings: dict[str, Any], nodes: list[str]) -> dict[str, Any]:
+    listed = (settings.get("node_dict") or {}).items()
+    own = {name.lower(): entry for pattern, entry in listed for name in ranges.expand(pattern)}
+    return settings | {"node_dict": {node: own.get(node.lower(), {}) for node in nodes}}

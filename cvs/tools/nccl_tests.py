@@ -22,7 +22,10 @@ _REPORT_FILE = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*(?:\{|$)|(?:numCycle, ?)?col
 _RANK_TAG = re.compile(r"\[[\w@.-]+,\d+\] ?<std(?:out|err)>: ?|^ *\d+: ")
 _STAMP = re.compile(r"\[\d{4}-[^\]]*\] ?")
 _DEVICE = re.compile(r"#\s*Rank\s+(\d+)\s+(?:Group\s+(\d+))?.*?\bon\s+(\S+)\s+device\s")
-_DEBUG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ )*?NCCL (?:INFO|WARN|TRACE)")
+_DEBUG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ ){0,2}?NCCL (?:INFO|WARN|TRACE)")
+_ONLY_DEBUG = re.compile(
+    r"(?: *\d+: |\[\S+>: |\[\d{4}-[^\]]*\] )?\S+ \[\d+\] (?:\S+ ){0,2}?NCCL (?!ERROR)"
+)
 _NETWORK = re.compile(r"([\w.-]+):\d+:\d+ .*(?:Using network (\S+)|via NET/(Socket))")
 _OUT_OF_BOUNDS = re.compile(r"#\s*Out of bounds values\s*:\s*(\d{1,18})")
 _AVERAGE = re.compile(r"#\s*Avg bus bandwidth\s*:\s*(-?nan|-?inf|\d+(?:\.\d*)?(?:e[-+]?\d+)?)")
@@ -30,7 +33,6 @@ _FAILURE = re.compile(
     r"\S+: Test (?:NCCL failure|CUDA failure|HIP failure|timeout).*|^.*NCCL ERROR.*"
 )
 _ROW_START = re.compile(r"\s*\d{1,18}\s+\d{1,18}\s+[a-z]\w+")
-_ROW_INSIDE = re.compile(r"\d +\d+ +[a-z]")
 _NUMBER = re.compile(r"-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|nan|inf)")
 _GROUP_COLUMNS = {"time", "cputime", "algbw", "busbw", "#wrong", "error"}
 _GROUP_COLUMNS |= {"i_min", "i_max", "i_p99", "i_cv%"}
@@ -75,8 +77,7 @@ def _parse(lines: Iterable[str], several: bool) -> list[Table]:
     reader = _Reader(several)
     for line in chain([first], rest):
         # A debug log is nearly all lines that hold nothing of the table.
-        at = line.find("] NCCL INFO ")
-        if at < 0 or reader.started or _ROW_INSIDE.search(line, 0, at):
+        if not _ONLY_DEBUG.match(line):
             reader.read(line)
         elif "Using network" in line or "NET/Socket" in line:
             reader.read_network(line)
@@ -95,7 +96,7 @@ def _bounded(lines: Iterable[str]) -> Iterator[str]:
 class _Reader:
     def __init__(self, several: bool) -> None:
         self.tables = [Table()]
-        self.started = ""  # The part of a row that was printed before a debug message.
+        self._started = ""  # The part of a row that was printed before a debug message.
         self._several = several
         self._columns: list[str] = []
         self._groups = 2
@@ -114,7 +115,7 @@ class _Reader:
             self.read_network(line)
             self._read_cells(self._before_host(_STAMP.sub(" ", line[: debug.start()])))
         elif line.lstrip().startswith("#"):
-            self.started = ""
+            self._started = ""
             self._read_comment(line.lstrip())
         else:
             self._read_cells(line)
@@ -172,16 +173,16 @@ class _Reader:
         if not self._columns:
             return
         if _ROW_START.match(text):
-            self.started = text
-        elif self.started and (cells := text.split()) and _is_cell(cells[0].rstrip("*")):
-            self.started = f"{self.started} {text}"[:_LONGEST_LINE]
+            self._started = text
+        elif self._started and (cells := text.split()) and _is_cell(cells[0].rstrip("*")):
+            self._started = f"{self._started} {text}"[:_LONGEST_LINE]
         else:
             return
-        if row := self._row(self.started):
+        if row := self._row(self._started):
             self.table.rows.append(row)
-            if "*" in self.started:
+            if "*" in self._started:
                 self._fail(f"wrong data: the deviation at {row.size} bytes is over the limit")
-            self.started = ""
+            self._started = ""
 
     def _row(self, line: str) -> Row | None:
         size, count, data_type, *cells = line.replace("*", " ").split()

@@ -2,32 +2,44 @@
 
 import pytest
 
-from cvs.collectives import rccl
-from cvs.errors import NotApplicable
-from cvs.results import judge, units
-from cvs.text import fold
+from cvs.collectives import sweeps, trials
+from cvs.plugin.cases import selected_cases
 
 pytestmark = [pytest.mark.rccl, pytest.mark.nccl]
 
 
-@pytest.mark.cases("trial", rccl.trials)
-def test_bus_bandwidth(trial, testbed, check):
-    """Every rank takes part, the data is right, and the bus bandwidth reaches its limit."""
-    check.add(rccl.run(testbed, trial))
+@pytest.mark.cases("trial", trials.across_nodes)
+def test_bus_bandwidth(trial, testbed, check, request):
+    """Every rank takes part, the data is right, and the bandwidth reaches its limit with no dip."""
+    check.add(sweeps.check(testbed, trial, selected_cases(request, "trial")))
     check.assert_passed()
 
 
-@pytest.mark.cases("rest", rccl.left_out)
-def test_remaining_nodes(rest):
-    """Nodes beyond the group that ran the collectives are reported as not covered."""
-    raise NotApplicable(f"not covered: {fold(rest.nodes)} took no part in the collectives")
+@pytest.mark.cases("trial", trials.on_rails)
+def test_rails_alone(trial, testbed, check, request):
+    """With no help from the links inside a node, even the slowest rail reaches its limit."""
+    check.add(sweeps.check(testbed, trial, selected_cases(request, "trial")))
+    check.assert_passed()
+
+
+@pytest.mark.cases("trial", trials.for_matrix)
+def test_settings_matrix(trial, testbed, check):
+    """Every combination of settings runs soundly, and the best one reaches the limit."""
+    check.add(sweeps.check_matrix(testbed, trial))
+    check.assert_passed()
 
 
 def plan(cluster, config, platform):
-    for trial in rccl.trials(cluster, config):
-        limits = rccl.limits(trial, config, platform)
-        for size, limit in limits.items():
-            yield f"{trial} at {units.size(size)}: {judge.describe(limit, 'GB/s')}"
-        if not limits:
-            yield f"{trial}: no limit set"
-        yield f"on {trial.nodes[0]}: {rccl.launch(trial, config, platform).command(cluster)}"
+    yield from trials.describe(_judged(cluster, config), cluster, config, platform)
+    for variables in config.rccl.matrix:
+        yield f"also with: {' '.join(map('='.join, variables)) or 'the defaults'}"
+
+
+def seconds(cluster, config, platform):
+    matrix = trials.for_matrix(cluster, config)
+    variants = [variant for trial in matrix for variant in trials.variants(trial, config.rccl)]
+    return trials.seconds(_judged(cluster, config) + variants, config, platform)
+
+
+def _judged(cluster, config):
+    return trials.across_nodes(cluster, config) + trials.on_rails(cluster, config)

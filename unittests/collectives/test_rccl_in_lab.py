@@ -6,6 +6,7 @@ from unittests.support import ROOT
 from unittests.support.commands import in_lab, results, statuses, suspects
 
 LAB = "--nodes 2 --simulate mi300x"
+ONE_PROCESS = {"mpi_params": {"no_of_local_ranks": 1}, "rccl_test_params": {"threads_per_gpu": 8}}
 
 
 def test_the_command_of_amds_guide_passes_from_the_checkout(tmp_path):
@@ -22,44 +23,62 @@ def test_the_command_of_amds_guide_passes_from_the_checkout(tmp_path):
     assert "mpirun" in Path("test.log").read_text()
 
 
-def test_stand_ins_stamp_their_results_whatever_the_cluster_file_says():
-    script = (
-        "sed s/true/false/ $CLUSTER_FILE >c.json; cvs run rdma rccl --cluster_file c.json --out out"
-    )
-    assert in_lab(LAB, script).status == 0
-    assert results()["simulated"]
+def test_a_healthy_h100_lab_passes_under_xdist_and_is_stamped_whatever_its_file_says(write):
+    matrix = {"NCCL_ALGO": ["Tree", "Ring"]}
+    write("config.json", {"rccl": ONE_PROCESS | {"regression": matrix}})
+    script = "sed s/true/false/ $CLUSTER_FILE >c.json;"
+    script += "cvs run nccl --cluster_file c.json --config_file config.json --out out -n 2"
+    assert in_lab("--nodes 2 --simulate h100", script).status == 0
+    found = results()
+    assert (found["simulated"], len(found["checks"])) == (True, 6)
+    assert found["good_nodes"] == ["node01", "node02"]
+    assert any(check["message"].startswith("Best: NCCL_ALGO=Ring") for check in found["checks"])
 
 
-def test_a_slow_link_fails_the_platforms_limit():
-    assert in_lab(f"{LAB} --fault slow:node02:rail3", "cvs run rccl --out out").status == 1
-    assert "below the limit of 304 GB/s" in results()["checks"][0]["message"]
+def test_a_slow_link_fails_the_platforms_limit_and_is_named_by_its_rail(write):
+    section = {"mpi_params": {"no_of_local_ranks": 2}, "cvs_params": {"rail_only": True}}
+    write("config.json", {"rccl": section})
+    script = "cvs run rccl --config_file config.json --out out -k test_bus_bandwidth"
+    assert in_lab("--nodes 3 --simulate mi300x --fault slow:node02:rail3", script).status == 1
+    found = results()
+    assert "below the limit of 304 GB/s" in found["checks"][0]["message"]
+    assert suspects(found) == [("nic", "node02 bnxt_re3")]
+    assert found["good_nodes"] == ["node01", "node03"]
 
 
-def test_a_dead_link_is_one_suspect_in_every_family():
-    assert in_lab(f"{LAB} --fault dead:node02:bnxt_re3", "cvs run rdma rccl --out out").status == 1
+def test_a_dead_link_is_one_suspect_in_every_family(write):
+    write("config.json", {"rccl": ONE_PROCESS})
+    script = "cvs run rdma rccl --config_file config.json --out out"
+    assert in_lab(f"{LAB} --fault dead:node02:bnxt_re3", script).status == 1
     assert suspects(results()) == [("nic", "node02 bnxt_re3")]
     assert statuses(results())["test_bus_bandwidth[all_reduce-float-node[01-02]]"] == "failed"
 
 
-def test_a_missing_binary_and_an_unreachable_node_are_named(write):
-    script = write("env.sh", '[ "$(uname -n)" != node02 ] || PATH=/usr/bin:/bin')
-    write("config.json", {"rccl": {"env_source_script": str(script)}})
+def test_sockets_a_missing_binary_and_an_unreachable_node_are_named_and_stop_no_other(write):
+    for name, line in (("sockets", "export NCCL_IB_DISABLE=1"), ("missing", "PATH=/usr/bin:/bin")):
+        script = write(f"{name}.sh", f'[ "$(uname -n)" != node02 ] || {line}')
+        write(f"{name}.json", {"rccl": ONE_PROCESS | {"env_source_script": str(script)}})
     in_lab(
-        LAB,
-        "cvs run rccl --config_file config.json --out missing;"
-        "ip -n node02 addr flush eth0; ip neigh flush all; cvs run rccl --out unreachable",
+        "--nodes 3 --simulate mi300x",
+        "sweep() { cvs run rccl -k test_bus_bandwidth --config_file $1.json --out $2; };"
+        "sweep sockets sockets; sweep missing missing;"
+        "ip -n node02 addr flush eth0; ip neigh flush all; sweep missing unreachable",
     )
-    for out, words in (("missing", "all_reduce_perf is missing"), ("unreachable", "unreachable")):
+    for out, verdict, words in (
+        ("sockets", "fail", "fell back to TCP sockets"),
+        ("missing", "incomplete", "all_reduce_perf is missing"),
+        ("unreachable", "incomplete", "unreachable"),
+    ):
         found = results(out)
-        assert (found["verdict"], suspects(found)) == ("incomplete", [("node", "node02")])
+        assert (found["verdict"], suspects(found)) == (verdict, [("node", "node02")])
         assert found["checks"][0]["message"].startswith(f"node02: {words}")
+        assert found["good_nodes"] == ["node01", "node03"]
 
 
 def test_ranks_that_hang_are_ended_on_every_node(write, tmp_path):
     hang = (
-        "#!/bin/sh\ntrap '' TERM; echo >>"
-        + str(tmp_path / "started")
-        + "; setsid sleep 86399 & wait"
+        '#!/bin/sh\n[ "$2" = 1024 ] || exit 3\n'  # The search that follows need not hang too.
+        "trap '' TERM; echo >>" + str(tmp_path / "started") + "; setsid sleep 86399 & wait"
     )
     folder = write("bin/all_reduce_perf", hang).parent
     section = {
@@ -67,7 +86,7 @@ def test_ranks_that_hang_are_ended_on_every_node(write, tmp_path):
         "cvs_params": {"cvs_exec_timeout": 6},
     }
     write("config.json", {"rccl": section})
-    script = "cvs run rccl --config_file config.json --out out;"
+    script = "cvs run rccl --config_file config.json --out out -k test_bus_bandwidth;"
     script += "! grep -ls '8639[9]' /proc/[0-9]*/cmdline | grep ."
     assert in_lab(LAB, script).status == 0
     assert len(Path("started").read_text()) == 16

@@ -2,14 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from cvs.collectives import rccl, sweep
-from cvs.config.platform import profiles
+from cvs.collectives import bandwidth, sweep
 from cvs.remote import Result
 from cvs.results import Limit
-from unittests.support import inputs
 from unittests.support.samples import sample
 
 GOOD = sample("nccl", "allreduce_two_nodes")
+SOCKETS = "node02:1:2 [0] NCCL INFO Using network Socket"
 EXPECTED = sweep.Expected(
     collective="all_reduce",
     data_type="float",
@@ -20,8 +19,8 @@ EXPECTED = sweep.Expected(
 )
 
 
-def judged(text=GOOD, status=0, **expected):
-    return sweep.judge(Result("n1", "mpirun", status, text), replace(EXPECTED, **expected))
+def judged(text=GOOD, status=0, stderr="", **expected):
+    return sweep.judge(Result("n1", "mpirun", status, text, stderr), replace(EXPECTED, **expected))
 
 
 def figures(findings, name="bus_bandwidth"):
@@ -52,6 +51,10 @@ def test_a_low_number_fails():
         ({"text": GOOD.replace("189.33", "nan")}, "failed", "is nan"),
         ({"text": sample("nccl", "built_without_mpi_two_singletons")}, "failed", "ran alone"),
         ({"text": sample("nccl", "network_error_mid_row"), "status": 3}, "failed", "NCCL failure"),
+        ({"text": GOOD.replace("186.35", "160.00")}, "failed", "dips from 184 GB/s at 1 GiB"),
+        ({"text": GOOD.replace("42828", "12828")}, "failed", "the time dips"),
+        ({"stderr": SOCKETS, "rdma": True}, "failed", "n2: fell back to TCP sockets"),
+        ({"rail_only": True}, "error", "ignored NCCL_TESTS_SPLIT"),
         ({"text": ""}, "error", "printed no result"),
         ({"text": "USAGE: all_reduce_perf"}, "error", "printed no result"),
         ({"text": without("Avg bus")}, "error", "cut off"),
@@ -76,20 +79,29 @@ def test_a_size_rounded_down_among_the_ranks_still_meets_its_limit():
     assert (findings.status, findings.measurements[-3].limit.min) == ("passed", 180)
 
 
-def test_the_users_limits_replace_the_platforms():
-    def least(**section):
-        config = inputs.config(rccl=section)
-        limits = rccl.limits(rccl.trials(inputs.cluster(), config)[0], config, profiles()["mi355x"])
-        return {size: limit.min for size, limit in limits.items()}
-
-    results = {"all_reduce_perf": {"bus_bw": {"8g": "300"}}}
-    assert least() == {16 << 30: 350}
-    assert least(results=results) == {8 << 30: 300}
-    assert least(results=results, cvs_params={"tolerance": 5}) == {8 << 30: 285}
+def test_dips_may_be_switched_off_and_sockets_are_right_without_rdma():
+    text = GOOD.replace("186.35", "160.00")
+    assert judged(text, stderr=SOCKETS, bandwidth_dips=False).status == "passed"
 
 
-def test_a_large_cluster_runs_its_first_16_nodes_and_reports_the_rest():
-    cluster = inputs.cluster("n[01-20]")
-    config = inputs.config(cluster)
-    assert [str(trial) for trial in rccl.trials(cluster, config)] == ["all_reduce-float-n[01-16]"]
-    assert [str(group) for group in rccl.left_out(cluster, config)] == ["n[17-20]"]
+def test_each_size_has_its_time_and_its_share_of_the_wire():
+    findings = judged(ceiling=200)
+    assert figures(findings, "completion_time")[-1] == 85071
+    assert figures(findings, "algorithm_bandwidth")[-1] == 100.97
+    assert figures(findings, "percent_of_ideal")[-1] == pytest.approx(94.665)
+
+
+@pytest.mark.parametrize(
+    ("collective", "factor", "ideal"),
+    [
+        ("all_reduce", 1.875, 400),
+        ("all_gather", 0.9375, 400),
+        ("alltoall", 0.9375, 93.75),
+        ("broadcast", 1, 400),
+        ("sendrecv", 1, 50),
+    ],
+)
+def test_the_arithmetic_for_two_nodes_of_eight_400g_nics(collective, factor, ideal):
+    assert bandwidth.point(collective, 16, 1000, 1).bus == factor
+    assert bandwidth.ideal(collective, 2, 8, 3200) == ideal
+    assert bandwidth.ideal(collective, 1, 8, 3200) is None

@@ -1,23 +1,25 @@
-"""rccl-tests. The ranks that mpirun really started meet in a folder, and rank 0 prints."""
+"""rccl-tests. The ranks that were really started meet in a folder, and rank 0 prints."""
 
 import getopt
-import json
 import os
 import sys
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from cvs.lab import spec
 from cvs.lab.hardware import Hardware, gpu_address
-from cvs.lab.standins import has_carrier, stamp
+from cvs.lab.standins import _collectives, stamp
 
 _FLAGS = "t:g:b:e:i:f:n:m:w:N:p:c:o:d:r:z:y:T:hG:C:a:R:x:D:V:J:S:M:Y:u:O:q:F:E:Z:X:A:"
 _ELEMENT_BYTES = {"float": 4, "half": 2, "bfloat16": 2, "double": 8, "int8": 1, "uint8": 1}
 _ELEMENT_BYTES |= {"int32": 4, "uint32": 4, "int64": 8, "uint64": 8, "fp8_e4m3": 1, "fp8_e5m2": 1}
 _UNDIVIDED = ("all_reduce", "broadcast", "reduce", "sendrecv")
 _LATENCY_US = 25
-_MEETING_SECONDS = 120
+_SOCKET_SHARE = 0.03
+# Open MPI, MPICH and srun.
+_RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+_SIZE = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
+_LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 _NCCL_ERROR, _TOO_FEW_GPUS, _BAD_SIZE = 3, 5, 255
 
 
@@ -26,17 +28,17 @@ class Process(NamedTuple):
     pid: int
     local_rank: int
     health: float
-    """The share of its rate that the host's worst link has."""
+    """The share of its rate that the worst link that it uses has."""
 
 
 def programs(lab: spec.Lab) -> list[str]:
     from cvs.config import schema  # Too slow to import in every rank.
 
-    return list(schema.load("rccl")["properties"]["results"]["propertyNames"]["enum"])
+    names = schema.load("rccl")["properties"]["results"]["propertyNames"]["enum"]
+    return [] if lab.simulate == "gaudi3" else list(names)
 
 
 def main(program: str, arguments: list[str]) -> int:
-    first = int(os.environ.get("OMPI_COMM_WORLD_RANK", 0)) == 0
     try:
         flags = dict(getopt.getopt(arguments, _FLAGS)[0])
         sizes = list(_sizes(flags))
@@ -52,20 +54,41 @@ def main(program: str, arguments: list[str]) -> int:
     if (me.local_rank + 1) * gpus > hardware.gpus:
         print(f"{me.host}: Test HIP failure common.cu.cpp:1 'invalid device ordinal'")
         return _TOO_FEW_GPUS
-    processes = _meet(me, everyone=first)
-    if not first:
-        return 0
-    stamp()
-    _print_devices(processes, gpus, hardware)
-    collective = program.removesuffix("_perf")
-    health = min(p.health for p in processes) if len({p.host for p in processes}) > 1 else 1
-    if not health:
-        why = "remote process exited or there was a network error / "
-        print(f"{me.host}: Test NCCL failure common.cu.cpp:1 '{why}'")
-        return _NCCL_ERROR
-    peak = health * hardware.bus_bandwidth.get(collective, hardware.bus_bandwidth["other"])
-    _print_table(collective, sizes * int(flags.get("-N", 1)), len(processes) * gpus, peak, flags)
+    if processes := _meet(me):
+        return _report(lab, program.removesuffix("_perf"), processes, sizes, flags)
     return 0
+
+
+def _report(
+    lab: spec.Lab,
+    collective: str,
+    processes: list[Process],
+    sizes: list[int],
+    flags: dict[str, str],
+) -> int:
+    assert lab.hardware
+    stamp()
+    gpus, groups, hosts = int(flags.get("-g", 1)), _groups(), list({p.host for p in processes})
+    _print_devices(processes, gpus, groups, lab.hardware)
+    health = min(p.health for p in processes) * _collectives.fabric_health(lab, hosts)
+    if len(hosts) > 1 and not health:
+        why = "remote process exited or there was a network error / "
+        print(f"{processes[0].host}: Test NCCL failure common.cu.cpp:1 '{why}'")
+        return _NCCL_ERROR
+    peak = _collectives.peak(lab, collective, len(hosts)) * (health if len(hosts) > 1 else 1)
+    peak /= len(lab.rails) if groups > 1 or "NCCL_TESTS_DEVICE" in os.environ else 1
+    peak *= 0.9 if os.environ.get("NCCL_ALGO", "").lower() == "tree" else 1
+    ranks = len(processes) * gpus // groups
+    _print_table(collective, sizes * int(flags.get("-N", 1)), ranks, peak, flags)
+    return 0
+
+
+def _groups() -> int:
+    return int(os.environ.get("NCCL_TESTS_SPLIT", "MOD 1").removeprefix("MOD"))
+
+
+def _launcher_says(names: tuple[str, ...], otherwise: int) -> int:
+    return next((int(os.environ[name]) for name in names if name in os.environ), otherwise)
 
 
 def _sizes(flags: dict[str, str]) -> Iterator[int]:
@@ -82,37 +105,34 @@ def _bytes(text: str) -> int:
 
 
 def _this_process(lab: spec.Lab) -> Process:
-    host = os.uname().nodename
-    faults = {kind for rail in lab.rails for kind in lab.planted(host, rail)}
-    dead = "blackhole" in faults or not all(map(has_carrier, lab.rails))
-    local_rank = int(os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", 0))
-    return Process(host, os.getpid(), local_rank, 0 if dead else spec.SLOW_SHARE if faults else 1)
+    host, rails = os.uname().nodename, _collectives.rail_health(lab)
+    chosen = os.environ.get("NCCL_IB_HCA", "").lstrip("=").split(",")
+    health = min([rails[rail] for rail in lab.rails if lab.device(rail) in chosen] or rails)
+    sockets = os.environ.get("NCCL_IB_DISABLE") == "1"
+    if os.environ.get("NCCL_DEBUG", "").upper() == "INFO":
+        line = f"{host}:{os.getpid()}:1 [0] NCCL INFO Using network {'Socket' if sockets else 'IB'}"
+        print(line, file=sys.stderr if "NCCL_DEBUG_FILE" in os.environ else sys.stdout)
+    local_rank = _launcher_says(_LOCAL_RANK, 0)
+    return Process(host, os.getpid(), local_rank, _SOCKET_SHARE if sockets else health)
 
 
-def _meet(me: Process, everyone: bool) -> list[Process]:
-    if "OMPI_COMM_WORLD_SIZE" not in os.environ:
+def _meet(me: Process) -> list[Process]:
+    """Everyone, for rank 0; nobody, for the others."""
+    if (size := _launcher_says(_SIZE, 1)) == 1:
         return [me]
-    size, rank = (int(os.environ[f"OMPI_COMM_WORLD_{name}"]) for name in ("SIZE", "RANK"))
-    folder = (
-        spec.FOLDER / "jobs" / f"{os.environ.get('CVS_JOB')}-{os.environ.get('PMIX_NAMESPACE')}"
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{rank}.new").write_text(json.dumps(me))
-    (folder / f"{rank}.new").rename(folder / f"{rank}.json")
-    files = [folder / f"{each}.json" for each in range(size)] if everyone else []
-    deadline = time.monotonic() + _MEETING_SECONDS
-    while not all(file.exists() for file in files) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return [Process(*json.loads(file.read_text())) for file in files]
+    # Under a relayed mpirun each node has a Slurm step of its own.
+    job = os.environ.get("CVS_JOB") or os.environ.get("SLURM_STEP_ID", "")
+    job += os.environ.get("PMIX_NAMESPACE", "")
+    return [Process(*card) for card in _collectives.meet(job, size, _launcher_says(_RANK, 0), me)]
 
 
-def _print_devices(processes: list[Process], gpus: int, hardware: Hardware) -> None:
+def _print_devices(processes: list[Process], gpus: int, groups: int, hardware: Hardware) -> None:
     print("#\n# Using devices")
     devices = ((p, p.local_rank * gpus + gpu) for p in processes for gpu in range(gpus))
     for rank, (process, device) in enumerate(devices):
         print(
-            f"#  Rank {rank:2} Group  0 Pid {process.pid:6} on {process.host:>10} "
-            f"device {device:2} [{gpu_address(device)[:-2]}] {hardware.gpu}"
+            f"#  Rank {rank:2} Group {rank // gpus % groups:2} Pid {process.pid:6} "
+            f"on {process.host:>10} device {device:2} [{gpu_address(device)[:-2]}] {hardware.gpu}"
         )
 
 

@@ -1,0 +1,29 @@
+"""Do Gaudi boxes reach their collective bandwidth alone, and in groups of 2, 4, 8 and so on?"""
+
+import pytest
+
+from cvs.collectives import grouping, hccl, stages
+from cvs.plugin.cases import selected_cases
+
+pytestmark = pytest.mark.hccl
+
+_SECONDS_A_COLLECTIVE = 30
+
+
+def every_stage(cluster, config):
+    return [stages.GroupsOf(size) for size in grouping.stage_sizes(len(cluster.nodes))]
+
+
+@pytest.mark.cases("stage", every_stage)
+def test_boxes(stage, testbed, check, request):
+    """Every group of this size reaches each collective's limit; one that does not is traced."""
+    check.add(stages.check(hccl.Hccl(testbed), stage, selected_cases(request, "stage")))
+    check.assert_passed()
+
+
+def plan(cluster, config, platform):
+    return hccl.describe(cluster, config, platform)
+
+
+def seconds(cluster, config, platform):
+    return len(every_stage(cluster, config)) * len(config.hccl.collectives) * _SECONDS_A_COLLECTIVE

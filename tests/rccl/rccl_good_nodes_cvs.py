@@ -1,0 +1,33 @@
+"""Which nodes all-reduce at speed alone, and in groups of 2, 4, 8 and so on?"""
+
+import pytest
+
+from cvs.collectives import stages, trials
+from cvs.collectives.rccl import Rccl
+from cvs.plugin.cases import selected_cases
+
+pytestmark = [pytest.mark.rccl, pytest.mark.nccl]
+
+
+def every_stage(cluster, config):
+    return [stages.GroupsOf(size) for size in trials.stage_sizes(cluster, config)]
+
+
+@pytest.mark.cases("stage", every_stage)
+def test_good_nodes(stage, testbed, check, request):
+    """Every group of this size reaches its all-reduce limit; one that does not is traced."""
+    check.add(stages.check(Rccl(testbed), stage, selected_cases(request, "stage")))
+    check.assert_passed()
+
+
+def plan(cluster, config, platform):
+    return trials.describe(_first_groups(cluster, config), cluster, config, platform)
+
+
+def seconds(cluster, config, platform):
+    return trials.seconds(_first_groups(cluster, config), config, platform)
+
+
+def _first_groups(cluster, config):
+    nodes, sizes = tuple(cluster.nodes), trials.stage_sizes(cluster, config)
+    return [trial for size in sizes for trial in trials.for_stage(nodes[:size], size, config.rccl)]
