@@ -39,7 +39,7 @@ def nodes(testbed: Testbed, outcome: Outcome, weak_nics: Callable[[str, str], Fi
     stage, leaves = outcome.stage, grouping.leaves_of(testbed.cluster)
     sound_leaves = {leaves[node] for node in stage.good}
     for node, group in stage.bad.items():
-        why, leaf = outcome.findings[group].message.partition("\n")[0], leaves[node]
+        leaf = leaves[node]
         symptom = "fails alone" if len(group) == 1 else "fails with proven partners"
         suspects = _known_causes(testbed, outcome.findings[group], [node])
         if not suspects and len(group) > 1:
@@ -48,14 +48,12 @@ def nodes(testbed: Testbed, outcome: Outcome, weak_nics: Callable[[str, str], Fi
         whole_leaf = leaf not in sound_leaves and sum(leaves[n] == leaf for n in stage.bad) > 2
         if not suspects and leaf and whole_leaf and len(group) > 1:
             suspects = [_leaf(leaf, "every node on it fails with others", "of this leaf")]
-        own = Suspect(
-            kind="node",
-            node=node,
-            symptom=f"{symptom}: {why}",
-            cause=UNKNOWN_CAUSE,
-            remedy=_NODE_REMEDY,
-        )
-        _report(outcome, (node,), group, f"{node}: {symptom}: {why}", suspects or [own])
+        own = unexplained(node, symptom, outcome.findings[group])
+        _report(outcome, (node,), group, f"{node}: {own.symptom}", suspects or [own])
+
+
+def undecided(testbed: Testbed, outcome: Outcome) -> None:
+    stage = outcome.stage
     for group in stage.undecided:
         suspects = _known_causes(testbed, outcome.findings[group], group)
         if not suspects and len(stage.nodes) == 2:
@@ -65,6 +63,13 @@ def nodes(testbed: Testbed, outcome: Outcome, weak_nics: Callable[[str, str], Fi
             f"{fold(group)}: fails, and no pair passed, so there is no proven partner to retry with"
         )
         _report(outcome, group, group, message, suspects)
+
+
+def unexplained(node: str, symptom: str, evidence: Findings) -> Suspect:
+    symptom += ": " + evidence.message.partition("\n")[0]
+    return Suspect(
+        kind="node", node=node, symptom=symptom, cause=UNKNOWN_CAUSE, remedy=_NODE_REMEDY
+    )
 
 
 def _known_causes(testbed: Testbed, evidence: Findings, nodes: Sequence[str]) -> list[Suspect]:

@@ -84,6 +84,7 @@ def _run_stage(driver: Driver, nodes: list[str], size: int) -> Outcome:
     stage = search.run_stage(nodes, size, grouping.leaves_of(driver.testbed.cluster), run)
     outcome = Outcome(stage, found)
     blame.nodes(driver.testbed, outcome, driver.weak_nics)
+    blame.undecided(driver.testbed, outcome)
     blame.fabric(driver.testbed, outcome)
     return outcome
 

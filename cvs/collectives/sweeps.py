@@ -3,20 +3,28 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from cvs.collectives import stages, trials
+from cvs.collectives import blame, stages, trials
 from cvs.collectives.rccl import Rccl
 from cvs.collectives.trials import Trial
 from cvs.host import Testbed
-from cvs.results import Findings, units
+from cvs.results import Findings, Suspect, units
 from cvs.text import fold
 
 
 def check(testbed: Testbed, trial: Trial, selected: Sequence[Trial] = ()) -> Findings:
     """One sweep. The selected trials of its kind run at the same time."""
-    alike = [other for other in selected if replace(other, nodes=trial.nodes) == trial] or [trial]
-    driver = Rccl(testbed, [node for other in alike for node in other.nodes])
-    driver.unready([node for other in alike for node in other.nodes], trial)  # All in one go.
-    driver.run([able for other in alike if (able := _able(driver, other, Findings()))])
+    kind = replace(trial, nodes=())
+
+    def run_alike() -> list[str]:
+        alike = [other for other in selected if replace(other, nodes=()) == kind] or [trial]
+        nodes = list(dict.fromkeys(node for other in alike for node in other.nodes))
+        driver = Rccl(testbed, nodes)
+        driver.unready([node for node in nodes if node not in testbed.kept_out()], trial)
+        driver.run([able for other in alike if (able := _able(driver, other, Findings()))])
+        return nodes
+
+    name = f"sweeps like {kind!r} on {min(len(trial.nodes), 2)} or more"
+    driver = Rccl(testbed, testbed.shared.once(name, run_alike))
     return _checked(driver, trial, lambda able: driver.run([able])[0])
 
 
@@ -34,6 +42,8 @@ def _checked(driver: Rccl, trial: Trial, run: Callable[[Trial], Findings]) -> Fi
             findings.cleared += able.nodes
         elif len(able.nodes) > 1:
             _trace(driver.testbed, able, run, findings)
+        else:
+            findings.suspects += _fails_alone(able.nodes[0], measured)
     return findings
 
 
@@ -69,21 +79,36 @@ def _trace(
     for nodes, suspect in (pair for outcome in outcomes for pair in outcome.suspects):
         if own.issuperset(nodes) or (suspect.kind == "leaf" and own.intersection(nodes)):
             findings.suspects.append(suspect)
-    culprits = own & {node for outcome in outcomes for node in outcome.stage.bad}
     cut_off = {node for outcome in outcomes for side in outcome.stage.cut_off for node in side}
     paths = [path for o in outcomes for path in o.stage.paths if all(map(own.intersection, path))]
     good = outcomes[-1].stage.good
     if paths or (own & cut_off and own - cut_off):
-        findings.remark("The search for good nodes traces this to the fabric.")
+        findings.remark("This is traced to the fabric.")
         findings.cleared += [node for node in trial.nodes if node in good or node in cut_off]
-    elif culprits:
-        findings.remark(f"The search for good nodes traces this to {fold(culprits)}.")
-        rest = [node for node in trial.nodes if node in good]
+        return
+    culprits = own & {node for outcome in outcomes for node in outcome.stage.bad}
+    if culprits := culprits or _failing_alone(Rccl(testbed), trial, findings):
+        findings.remark(f"This is traced to {fold(culprits)}.")
+        rest = [node for node in trial.nodes if node in good and node not in culprits]
         partner = [node for node in good if node not in own][: len(rest) == 1]
         retry = replace(trial, nodes=(*rest, *partner))
         if len(retry.nodes) > 1 and run(retry).status == "passed":
             findings.remark(f"{fold(retry.nodes)} pass by themselves.")
             findings.cleared += rest
+
+
+def _failing_alone(driver: Rccl, trial: Trial, findings: Findings) -> set[str]:
+    """A fault of one collective or size escapes the search, which runs a large all-reduce."""
+    alone = [Trial(trial.collective, trial.data_type, (node,)) for node in trial.nodes]
+    found = zip(trial.nodes, driver.run(alone), strict=True)
+    failed = {node: result for node, result in found if result.status != "passed"}
+    for node, result in failed.items():
+        findings.suspects += _fails_alone(node, result)
+    return set(failed)
+
+
+def _fails_alone(node: str, result: Findings) -> list[Suspect]:
+    return result.suspects or [blame.unexplained(node, "fails alone", result)]
 
 
 def _compare_settings(driver: Rccl, trial: Trial) -> Findings:

@@ -24,14 +24,20 @@ def write(run: Run, cluster_file: Path | None, out: Path) -> None:
         doubted.update(set(check.nodes) - set(check.cleared))
     bad = [node for node in run.nodes if node in doubted and node not in good]
     settings = _settings(cluster_file)
+    clear(out)
     for name, nodes in (("good_nodes", run.good_nodes), ("bad_nodes", bad)):
         hosts, cluster = (out / pattern.format(name) for pattern in _FILES)
         hosts.write_text("".join(f"{node}\n" for node in nodes))
-        if nodes:
+        if nodes:  # A cluster needs one.
             cluster.write_text(json.dumps(_narrowed(settings, nodes), indent=2) + "\n")
-        else:  # A cluster needs a node, and an earlier run's file must not stand for this one.
-            cluster.unlink(missing_ok=True)
     (out / _EXCLUDE_FILE).write_text(fold(node for node in run.nodes if node not in good) + "\n")
+
+
+def clear(out: Path) -> None:
+    """An earlier run's lists must not stand for a run that is killed."""
+    names = (pattern.format(name) for pattern in _FILES for name in ("good_nodes", "bad_nodes"))
+    for name in (*names, _EXCLUDE_FILE):
+        (out / name).unlink(missing_ok=True)
 
 
 def _settings(cluster_file: Path | None) -> dict[str, Any]:
