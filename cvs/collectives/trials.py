@@ -1,7 +1,7 @@
 """The jobs of rccl-tests and nccl-tests: which there are, their commands and limits. No I/O."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -52,7 +52,7 @@ class Alone(Launch):
 
     def command(self, cluster: Cluster, starter: Starter | None = None) -> str:
         program = self.in_environment(f"exec {shlex.join(self.program)}")
-        return container.wrap(cluster, f"{leash.exports(self.environment)}\n{program}".strip())
+        return container.wrap(cluster, "; ".join([*_exports(self.environment), program]))
 
 
 def groups(cluster: Cluster, config: Config) -> list[Group]:
@@ -172,10 +172,14 @@ def launch(trial: Trial, cluster: Cluster, settings: RcclSettings, platform: Pla
         variables["NCCL_TESTS_SPLIT"] = f"MOD {rails}"
         if rails.bit_count() == 1:  # The older form, which more builds know.
             variables["NCCL_TESTS_SPLIT_MASK"] = hex(rails - 1)
-    lines = [leash.exports({name: value}) for name, value in variables.items()]
+    lines = _exports(variables)
     lines += [_NAME_THE_NETWORK] * (len(trial.nodes) > 1)
     wrapper = ["sh", "-c", "; ".join([*lines, 'exec "$@"']), "sh"] if lines else []
     return replace(bare, program=[*wrapper, *bare.program])
+
+
+def _exports(variables: Mapping[str, str]) -> list[str]:
+    return [leash.exports({name: value}) for name, value in variables.items()]
 
 
 def describe(

@@ -87,10 +87,11 @@ def _count_ranks(file: Document, section: Section) -> None:
     if part < 1 or ranks % part:
         raise file.refuse(key, f"{ranks:g} is not a multiple of {given}, which is {part:g}")
     other = "no_of_local_ranks" if given == "no_of_nodes" else "no_of_nodes"
-    if str(section.get(other, f"{ranks / part:g}")) != f"{ranks / part:g}":
+    share = int(ranks // part)
+    if str(section.get(other, share)).strip() != str(share):
         file.not_acted_on(("rccl", other), "no_of_global_ranks decides")
-    section[other] = ranks / part
-    section.setdefault(given, part)
+    section[other] = share
+    section.setdefault(given, int(part))
 
 
 def _gather_environment(file: Document, section: Section) -> None:
@@ -122,7 +123,7 @@ def _group(file: Document, section: Section) -> None:
         elif name in homes:
             value = section.pop(key)
             kept = section[homes[name]].setdefault(name, value)
-            if str(kept).removesuffix(".0") != str(value):
+            if str(kept) != str(value):
                 file.not_acted_on(("rccl", key), f"{name} decides")
 
 

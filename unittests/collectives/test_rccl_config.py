@@ -107,6 +107,7 @@ def test_the_samples_of_upstream(path):
     assert (len(config.rccl.collectives), len(trial.nodes)) == (9, 2 - ("single" in path.name))
     assert len(config.rccl.matrix) == (0 if "single" in path.name else 8 + 8 * ("08" in path.name))
     assert any("verify_bus_bw" in note for note in config.notes)
+    assert not any("decides" in note for note in config.notes)
     if "ib_hca_list" in written:
         command = trials.launch(trial, CLUSTER, config.rccl, MI355X).command(CLUSTER)
         assert all(word in command for word in ("-np 16", "NCCL_IB_GID_INDEX=1", "/opt/rocm/lib"))
