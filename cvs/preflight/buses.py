@@ -6,7 +6,7 @@ from cvs.errors import NotApplicable
 from cvs.host import pcie
 from cvs.host.backend import Nic
 from cvs.host.pcie import Hop
-from cvs.preflight.survey import Exam
+from cvs.preflight.survey import ON_CHIP, Exam
 from cvs.tools import lspci
 
 ACS_REMEDY = (
@@ -65,7 +65,7 @@ def gpu_links(exam: Exam) -> None:
 
 def acs(exam: Exam) -> None:
     if not exam.gpu_vendor().gpu_direct:
-        raise NotApplicable("this platform's NICs are on the accelerators")
+        raise NotApplicable(ON_CHIP)
     if not (exam.read("pcie", "the PCIe tree") and exam.read("acs", "ACS")):
         return
     tree, nics = exam.host.topology, _on_the_bus(exam.backend.nics)

@@ -21,8 +21,7 @@ _ARP_ROW = re.compile(r"^(\S+) (\d+) (\d+) (\d+) (\d+)$", re.MULTILINE)
 def arp(exam: Exam) -> None:
     """NICs in one subnet answer for each other by default, so that one gets the traffic of all."""
     inventory = exam.backend.inventory
-    if (unread := inventory.unread("addresses")).gaps:
-        exam.findings.add(unread)
+    if not exam.inventoried("addresses"):
         return
     held = _PREFIXED.findall(inventory.results["addresses"].stdout)
     subnets = {name: _subnet(address, int(bits)) for name, address, bits in reversed(held)}
@@ -54,7 +53,7 @@ def arp(exam: Exam) -> None:
 def management(exam: Exam) -> None:
     nics = {nic.interface.name: nic for nic in exam.rdma_nics() if nic.interface}
     inventory = exam.backend.inventory
-    exam.findings.add(inventory.unread("links", "addresses", "route"))
+    exam.inventoried("links", "addresses", "route")
     if not (exam.read("system", "the SSH connection") and exam.read("job", "a job's environment")):
         return
     login = exam.host.pairs("system").get("ssh", "").split()[2:3]

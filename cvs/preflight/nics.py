@@ -17,8 +17,7 @@ _INDEX = "Leave the GID index unset, or give the interfaces the same kinds of ad
 
 def mtu(exam: Exam) -> None:
     nics = exam.rdma_nics() if exam.backend.rdma else exam.backend.nics
-    if (unread := exam.backend.inventory.unread("links")).gaps:
-        exam.findings.add(unread)
+    if not exam.inventoried("links"):
         return
     # InfiniBand needs no IP interface.
     exam.nic_gaps((n, "has no interface") for n in nics if not (n.interface or _infiniband(n)))
@@ -81,8 +80,7 @@ def listed_devices(exam: Exam) -> None:
     if not exam.settings.devices:
         raise NotApplicable("the config file lists no RDMA device")
     inventory = exam.backend.inventory
-    if (unread := inventory.unread("rdma")).gaps:
-        exam.findings.add(unread)
+    if not exam.inventoried("rdma"):
         return
     ports = {name: port for port in inventory.ports for name in (port.link.device, port.name)}
     for name in exam.settings.devices:

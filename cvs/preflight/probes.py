@@ -42,7 +42,8 @@ done
 for name in "${NCCL_NET_PLUGIN:-librccl-net.so}" librccl-anp.so "librccl-net-$NCCL_NET_PLUGIN.so"
 do file=$(library "$name") && grep -qsi anp "$file" && echo "anp=$file"; done; true"""
 
-_SOFTWARE = r"""if found=$(command -v "$mpirun"); then
+_SOFTWARE = r"""echo "path=$PATH"
+if found=$(command -v "$mpirun"); then
   echo "mpi=$("$found" --version | head -n 1)"
   "${found%/*}/ompi_info" --parsable | grep -q '^mca:pml:ucx:' && echo mpi_ucx=yes
   PATH=$PATH:${found%/*}:${found%/*/*/*}/ucx/bin

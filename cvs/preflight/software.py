@@ -3,6 +3,7 @@
 from cvs.errors import NotApplicable
 from cvs.preflight import probes
 from cvs.preflight.survey import Exam
+from cvs.remote.launchers import Starter
 
 _LIBRARY_PATH = "Add its folder to LD_LIBRARY_PATH, in env_vars or rccl.env_source_script."
 _NO_PLATFORM = "the platform uses neither RCCL nor NCCL"
@@ -12,9 +13,12 @@ _WITHOUT_UCX = "To do without UCX, set rccl.mpi_params.mpi_pml to ob1."
 def mpi(exam: Exam) -> None:
     if (found := _found(exam)) is None:
         return
+    launcher = exam.survey.config.rccl.mpi
+    if "mpi" not in found and Starter.usual(exam.survey.cluster, launcher).srun:
+        return  # srun starts the ranks, and `benchmarks` looks for the library.
     if "mpi" not in found:
         _absent(exam, "mpirun", "Install Open MPI, or set rccl.mpi_params.mpi_dir.")
-    elif exam.survey.config.rccl.mpi.pml == "ucx" and "mpi_ucx" not in found:
+    elif launcher.pml == "ucx" and "mpi_ucx" not in found:
         exam.fault("MPI is built without UCX", f"Build it with --with-ucx. {_WITHOUT_UCX}")
 
 

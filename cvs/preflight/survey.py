@@ -19,6 +19,7 @@ from cvs.tools import shell, smi
 Rule = Callable[["Exam"], None]
 Votes = Iterable[tuple[str, Hashable]]
 
+ON_CHIP = "this platform's NICs are on the accelerators"
 ROOT_HINT = "allow it in sudoers without a password, or waive this check"
 
 
@@ -140,12 +141,18 @@ class Exam:
         if probe not in self._readable:
             result = self.host.results[probe]
             self.findings.attach(result)
-            self._readable[probe] = result.ok
-            if not result.ok:
+            self._readable[probe] = result.ok and bool(result.stdout.strip())
+            if not self._readable[probe]:
                 hint = ROOT_HINT if "sudo" in result.stderr else hint
                 message = f"{self.node}: {what} could not be read: {result.reason}"
                 self.findings.gap(message + f"; {hint}" * bool(hint), result.suspect)
         return self._readable[probe]
+
+    def inventoried(self, *probes: str) -> bool:
+        """The same, for probes of the inventory."""
+        if unread := [name for name in probes if not self.backend.inventory.results[name].ok]:
+            self.findings.add(self.backend.inventory.unread(*unread))
+        return not unread
 
     def gap(self, problem: str) -> None:
         self.findings.gap(f"{self.node}: {problem}")
@@ -176,9 +183,11 @@ class Exam:
         """The backend NICs that are there. Any other is a gap."""
         if not self.backend.rdma:
             raise NotApplicable("no RDMA NIC is declared, or found on any node")
-        if (unread := self.backend.inventory.unread("rdma")).gaps:
-            self.findings.add(unread)
+        if not self.inventoried("rdma"):
             return []
+        chips = tuple(self.survey.platform.gpu_pci_ids)
+        if chips and any(n.port and n.port.model.startswith(chips) for n in self.backend.nics):
+            raise NotApplicable(ON_CHIP)
         if self.backend.unnamed_missing:
             self.gap(f"{plural(self.backend.unnamed_missing, 'backend NIC')} missing")
         for nic in (nic for nic in self.backend.nics if not nic.port):

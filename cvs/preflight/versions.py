@@ -22,8 +22,7 @@ def of_node(exam: Exam) -> None:
     probes = [probe for probe in _NAMES if probe in exam.host.results]
     complete = [exam.read(probe, "versions") for probe in probes]
     own, stated = dict(_of_node(exam.host)), exam.settings.versions
-    if complete[0] and own["kernel"] == _ABSENT:
-        exam.gap("versions could not be read: no output")
+    if not complete[0]:
         return
     usual = exam.survey.majorities(_of_node)
     if complete[-1] and "gpu_versions" in probes:
@@ -79,14 +78,14 @@ def _departure(exam: Exam, name: str, version: str, among: str) -> str | None:
 
 def _of_node(host: Host) -> Iterator[tuple[str, str]]:
     for probe, names in _NAMES.items():
-        if probe in host.results and host.results[probe].ok:
+        if host.text(probe):
             yield from ((name, host.pairs(probe).get(name, _ABSENT)) for name in names)
     firmware = host.pairs("gpu_versions").items()
     yield from ((name, version) for name, version in firmware if name.startswith("gpu_firmware"))
 
 
 def _of_nics(host: Host) -> Iterator[tuple[str, str]]:
-    nics = [nic for nic in host.backend.nics if nic.port and host.results["system"].ok]
+    nics = [nic for nic in host.backend.nics if nic.port and host.text("system")]
     return ((name, _of_nic(host, nic, name)) for nic in nics for name in _OF_A_NIC)
 
 

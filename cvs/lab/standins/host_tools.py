@@ -50,7 +50,7 @@ def answers(lab: Lab, hardware: Hardware, node: str) -> Answers:
     limits = "MEMLOCK unlimited\nNOFILE 1048576"
     yield "prlimit --memlock --nofile --raw --noheadings --output RESOURCE,SOFT", limits
     yield "lspci -Dnvv -d ::0604", "\n".join(_bridges(lab, hardware, node))
-    yield "ibv_devinfo", "\n".join(_verbs_device(lab.device(rail)) for rail in lab.rails)
+    yield "ibv_devinfo", "\n".join(_verbs_device(lab, node, rail) for rail in lab.rails)
     yield "ucx_info -v", "# Library version: 1.18.0"
     yield "ucx_info -b", f'#define uct_MODULES               ":ib:{platform.gpu_runtime}:cma"'
     libraries = (f"lib{platform.collectives}.so.1", "libmpi.so.40", "libc.so.6")
@@ -69,10 +69,11 @@ def _bridges(lab: Lab, hardware: Hardware, node: str) -> Iterator[str]:
             yield f"\t\tACSCtl:\tSrcValid{on} TransBlk- ReqRedir{on} CmpltRedir{on} UpstreamFwd{on}"
 
 
-def _verbs_device(name: str) -> str:
+def _verbs_device(lab: Lab, node: str, rail: int) -> str:
+    name, mtu = lab.device(rail), "1024 (3)" if "mtu" in lab.planted(node, rail) else "4096 (5)"
     return (
         f"hca_id:\t{name}\n\ttransport:\t\t\tInfiniBand (0)\n\t\tport:\t1\n"
-        "\t\t\tmax_mtu:\t\t4096 (5)\n\t\t\tactive_mtu:\t\t4096 (5)\n"
+        f"\t\t\tmax_mtu:\t\t4096 (5)\n\t\t\tactive_mtu:\t\t{mtu}\n"
     )
 
 
