@@ -1,7 +1,7 @@
 """Collects the checks of a run into results.json, and sets the exit status."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -73,6 +73,17 @@ class Recorder:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
             elif run.verdict != "pass":
                 session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_sessionfinish")
+    def pytest_sessionfinish_on_a_full_disk(
+        self, session: pytest.Session
+    ) -> Generator[None, None, None]:
+        """The HTML and JUnit writers would end in a traceback."""
+        try:
+            yield
+        except OSError as error:
+            self.unsaved = f"The report could not be written: {error.strerror}"
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _saving(self, write: Callable[[], None]) -> None:
         try:

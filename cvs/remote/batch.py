@@ -9,27 +9,29 @@ from dataclasses import replace
 from cvs.remote.result import Result
 
 _TIMED_OUT = 124
+# The end of stderr follows the status, and dd makes one write of it all: each write is a
+# packet, and packets are most of what a sweep costs the controller.
+_RUNNER = r"""probe() {{
+  {{
+    {{ timeout {seconds} sh -c "$1" 3>&-; printf '\n{marker} %s\n' $?; }} 2>&1 >&3 | tail -c 8000
+    printf '\n{marker} 0\n'
+  }} 3>&1 | dd ibs=65536 obs=65536 2>/dev/null
+}}"""
 
 
 def script(probes: Mapping[str, str], marker: str, seconds: float) -> str:
     """Each probe has its own deadline, so one that hangs does not cost the others."""
-    runner = (
-        f'probe() {{ timeout {math.ceil(seconds)} sh -c "$1"; '
-        f"printf '\\n{marker} %s\\n' $?; printf '\\n{marker} 0\\n' >&2; }}"
-    )
+    runner = _RUNNER.format(seconds=math.ceil(seconds), marker=marker)
     return "\n".join([runner, *(f"probe {shlex.quote(command)}" for command in probes.values())])
 
 
 def split(whole: Result, probes: Mapping[str, str], marker: str) -> dict[str, Result]:
-    boundary = re.compile(rf"\n{marker} (\d+)\n")
-    out, err = boundary.split(whole.stdout), boundary.split(whole.stderr)[::2]
-    results = {}
+    parts, results = re.split(rf"\n{marker} (\d+)\n", whole.stdout), {}
     for at, (name, command) in enumerate(probes.items()):
-        if 2 * at + 1 < len(out):
-            status = int(out[2 * at + 1])
-            problem = "timed out" if status == _TIMED_OUT else ""
-            stderr = err[at] if at < len(err) else ""
-            results[name] = Result(whole.node, command, status, out[2 * at], stderr, problem)
+        if 4 * at + 3 < len(parts):
+            stdout, status, stderr = parts[4 * at : 4 * at + 3]
+            problem = "timed out" if int(status) == _TIMED_OUT else ""
+            results[name] = Result(whole.node, command, int(status), stdout, stderr, problem)
         else:
             results[name] = replace(
                 whole, command=command, exit_status=None, stdout="", problem=whole.reason

@@ -1,7 +1,11 @@
 """The report in Chromium."""
 
+from itertools import product
+
 import pytest
 
+from cvs.report import dashboard
+from cvs.results import Check, Findings, Suspect, verdict
 from unittests.support.browser import opened
 from unittests.support.commands import cvs
 
@@ -56,3 +60,39 @@ def test_the_page_stands_alone_and_shows_hostile_text_as_text(page):
     assert page.locator("#cvs-matrix td").all_inner_texts() == ["✓", "✗", "–"]  # noqa: RUF001
     chart = page.locator("#cvs figure svg").text_content()
     assert all(words in chart for words in ("Message size", "limit: 50", HOSTILE))
+
+
+def test_the_page_marks_suspects_in_its_maps_and_can_be_filtered(browser, tmp_path):
+    run = verdict.begin("c", ["n1", "n2", "n3"])
+    slow = Suspect(kind="nic", node="n2", device="d0", cause="unknown", remedy="")
+    for family, node in product(("rdma", "fabric"), run.nodes):
+        findings, bad = Findings(), (family, node) == ("fabric", "n2")
+        if family == "fabric":
+            findings.record(
+                "speed", 5 if bad else 9, "Gb/s", node=node, device="d0", direction="send"
+            )
+            findings.record("flow_speed", 5 if bad else 9, "Gb/s", sender=node, receiver="n3")
+        fields = {"measurements": findings.measurements, "suspects": [slow] * bad, "message": ""}
+        status = "failed" if bad else "passed"
+        run.checks.append(
+            Check(
+                id=f"f::test_{family}[{node}]", family=family, nodes=[node], status=status, **fields
+            )
+        )
+    run.finished = verdict.now()
+    run.checks[0].finished = "2031-02-03T04:05:06+00:00"
+    (file := tmp_path / "report.html").write_text(dashboard.page(verdict.conclude(run)))
+    with opened(browser, file) as page:
+
+        def shown(selector):
+            return page.locator(f"{selector}:visible").all_inner_texts()
+
+        assert shown("#cvs-maps .cvs-marked") == ["✗ 5", "✗ 5"]
+        assert "Taken at 2031-02-03 04:05 UTC" in page.locator("#cvs-coverage").inner_text()
+        page.select_option("[name=status]", "failed")
+        assert shown("#cvs-matrix tbody th") == ["n2"]
+        page.select_option("[name=family]", "rdma")
+        assert (shown("#cvs-matrix tbody th"), shown("#cvs-failures h3")) == ([], [])
+        page.select_option("[name=status]", "")
+        page.fill("[name=node]", "N3")
+        assert (shown("#cvs-matrix tbody th"), shown("#cvs-matrix td")) == (["n3"], ["✓"])
