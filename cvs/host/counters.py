@@ -55,9 +55,9 @@ class Rises:
         return ", ".join(risen)
 
     def _with(self, meaning: Meaning) -> dict[str, int]:
-        pattern, found = _patterns()[meaning], dict[str, int]()
+        found: dict[str, int] = {}
         for path, rise in self.by_counter.items():
-            if re.fullmatch(pattern, name := path.rpartition("/")[2]):
+            if _meaning(name := path.rpartition("/")[2]) == meaning:
                 found[name] = max(rise, found.get(name, 0))
         return found
 
@@ -132,6 +132,11 @@ def _folders(nic: Nic) -> list[str]:
         net = f"/sys/class/net/{nic.interface.name}"
         found += [f"{net}/statistics/rx_", f"{net}/carrier_changes"]
     return found
+
+
+@cache
+def _meaning(name: str) -> Meaning | None:
+    return next((kind for kind, names in _patterns().items() if re.fullmatch(names, name)), None)
 
 
 @cache

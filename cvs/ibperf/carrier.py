@@ -104,7 +104,7 @@ class PerftestCarrier:
         results, report = (client.result, server.result), client.report
         if report.mtu:
             self.mtus[flow] = report.mtu
-        if client.result.ok and not report.errors:
+        if client.result.ok and report.completion_status is None:
             if wrong := self._not_as_asked(report, roles[0]):
                 return Reading(flow, None, wrong, roles[0], results)
             row = report.rows[-1]
@@ -121,7 +121,7 @@ class PerftestCarrier:
 
     def _not_as_asked(self, report: Report, client: Endpoint) -> str | None:
         asked = self._workload
-        if report.outcome != "ok":
+        if not report.closed:
             return f"{asked.tool} ended without a whole result"
         ran = report.tool, report.rows[-1].size, report.bidirectional
         if ran != (asked.tool, asked.size, asked.bidirectional):

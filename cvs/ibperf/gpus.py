@@ -1,9 +1,10 @@
 """Pairing each GPU with its nearest NIC, and the flags that put perftest's buffer in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from cvs.config import Platform
 from cvs.fabric.flows import Endpoint
 from cvs.fabric.schedule import grouped
 from cvs.host import Testbed, pcie
@@ -27,7 +28,8 @@ def turns(
     nodes = list(dict.fromkeys(end.node for end in cards))
     pcie.topologies(testbed, nodes)
     backends = testbed.backends(list(obstacles))
-    paired = {node: _paired(testbed, backends[node], nodes, obstacles[node]) for node in nodes}
+    platform = testbed.platform(list(obstacles))
+    paired = {node: _paired(testbed, backends[node], platform, obstacles[node]) for node in nodes}
     columns = (
         [(end, gpu) for gpu in paired[end.node].get(nic.name, ())] for end, nic in cards.items()
     )
@@ -39,9 +41,9 @@ def built_for(usage: str, runtime: str) -> bool:
 
 
 def _paired(
-    testbed: Testbed, backend: Backend, nodes: Sequence[str], findings: Findings
+    testbed: Testbed, backend: Backend, platform: Platform, findings: Findings
 ) -> dict[str, list[Gpu]]:
-    node, platform = backend.node, testbed.platform(nodes)
+    node = backend.node
     usage, topology = nics.usages(testbed, [node])[node], pcie.topologies(testbed, [node])[node]
     runtime, where = platform.gpu_runtime, f"{node} {fold(nic.name for nic in backend.nics)}"
     if runtime is None:

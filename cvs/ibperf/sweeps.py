@@ -16,7 +16,7 @@ from cvs.ibperf.carrier import PerftestCarrier, common_arguments
 from cvs.ibperf.watch import Watch, names
 from cvs.results import Findings, Limit, Suspect, judge
 from cvs.results.model import Label
-from cvs.tools.perftest import Workload
+from cvs.tools.perftest import Workload, can_use_gpu
 
 Sweep = Mapping[Workload, Limit | None]
 
@@ -48,8 +48,12 @@ def measure(
     testbed: Testbed, nodes: Sequence[str], tool: str, bidirectional: bool = False
 ) -> dict[str, Findings]:
     field, settings = nics.field(testbed, nodes), testbed.config.ibperf
-    has_gpus = testbed.platform(field.nodes).gpu_runtime is not None
-    on_gpus = settings.memory == "gpu" or (settings.memory == "auto" and has_gpus)
+    runtime = testbed.platform(field.nodes).gpu_runtime
+    on_gpus = settings.memory == "gpu" or (settings.memory == "auto" and runtime is not None)
+    if on_gpus and runtime and not can_use_gpu(tool, runtime):
+        on_gpus = False
+        for own in field.obstacles.values():
+            own.note(f"{tool} cannot use the memory of these GPUs, and ran on host memory.")
     return survey(field, sweep(settings, tool, bidirectional), on_gpus=on_gpus)
 
 

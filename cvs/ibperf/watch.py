@@ -26,7 +26,7 @@ class Watch:
         self._last: counters.Snapshot | None = None
         self._worst: dict[tuple[Endpoint, Meaning], Rises] = {}
         self._lossy: dict[Flow, str] = {}
-        self._unknown: dict[Endpoint, set[Meaning]] = defaultdict(set)
+        self._unknown: dict[str, set[tuple[str, Meaning]]] = defaultdict(set)
 
     def around(self, carry: Carrier, workload: Workload) -> Carrier:
         """The same carrier, watched. Use it for one turn on the nodes: others count between."""
@@ -60,7 +60,7 @@ class Watch:
             for meaning in _JUDGED:
                 worst = self._worst.get((end, meaning))
                 if (rise := rises[nic].of(meaning)) is None:
-                    self._unknown[end].add(meaning)
+                    self._unknown[end.node].add((end.device, meaning))
                 elif rise > ((worst and worst.of(meaning)) or 0):
                     self._worst[end, meaning] = rises[nic]
         for flow in flows:
@@ -102,10 +102,9 @@ class Watch:
         own.fault(f"{end}: {symptom}", counters.suspect(self._cards[end], meaning, symptom))
 
     def _report_unknown(self, node: str, own: Findings) -> None:
-        lacking = {end.device: kinds for end, kinds in self._unknown.items() if end.node == node}
-        if lacking:
-            kinds = ", ".join(sorted(set().union(*lacking.values())))
-            own.remark(f"Counters unknown on {fold(lacking)}: {kinds}")
+        if lacking := self._unknown[node]:
+            devices, kinds = map(set, zip(*lacking, strict=True))
+            own.remark(f"Counters unknown on {fold(devices)}: {', '.join(sorted(kinds))}")
 
 
 def _requesters(flow: Flow, workload: Workload) -> Collection[Endpoint]:

@@ -65,6 +65,11 @@ def device_arguments(device: str, port: int, gid_index: int | None) -> list[str]
     return ["-d", device, "-i", str(port), *([] if gid_index is None else ["-x", str(gid_index)])]
 
 
+def can_use_gpu(tool: str, runtime: str) -> bool:
+    """ib_write_lat polls its buffer from the CPU, and so refuses CUDA memory."""
+    return (tool, runtime) != ("ib_write_lat", "cuda")
+
+
 def gpu_arguments(runtime: str, index: int, pci_address: str, *, dmabuf: bool) -> list[str]:
     """By PCI address where the flag takes one. The dmabuf flag must follow the one it modifies."""
     memory = f"{GPU_FLAGS[runtime]}={index if runtime == 'rocm' else pci_address}"
