@@ -2,12 +2,16 @@
 
 from cvs.errors import InputError
 
-_RCCL = ["perf", "regression", "pairwise", "multinode_cvs", "multinode_default_cvs"]
-_RCCL += ["heatmap_cvs", "singlenode_cvs"]
 _JAX = ("405b_distributed", "70b_distributed", "70b_single")
 
 SUITES = {
-    **{f"rccl_{name}": ["rccl"] for name in _RCCL},
+    "rccl_perf": ["rccl"],
+    "rccl_multinode_cvs": ["rccl"],
+    "rccl_multinode_default_cvs": ["rccl"],
+    "rccl_heatmap_cvs": ["rccl"],
+    "rccl_regression": ["rccl"],
+    "rccl_singlenode_cvs": ["rccl", "-k", "test_single_node"],
+    "rccl_pairwise": ["rccl", "-k", "test_good_nodes"],
     **{f"jax_llama3_1_{name}": ["training"] for name in _JAX},
     "distributed_llama3_1_405b": ["training"],
     "jaxmaxtext_distributed": ["training"],

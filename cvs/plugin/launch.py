@@ -1,5 +1,6 @@
 """Running pytest on the shipped checks from any folder, as `cvs run`, `plan` and `list` do."""
 
+import gc
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ def run(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
     fixed += ["-o", f"cache_dir={Path(CACHE_FOLDER).absolute()}"]
     fixed += ["-o", "console_output_style=classic", "-o", "render_collapsed=all"]
     fixed += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # We are imported before pytest.
+    gc.set_threshold(100_000, 20, 100)  # Full collections are dear with ten thousand live items.
     return int(pytest.main([*fixed, *arguments], list(plugins)))
 
 

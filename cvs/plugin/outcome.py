@@ -15,6 +15,8 @@ from cvs.text import printable, shorten
 
 pytest_plugins = ["cvs.plugin.gate", "cvs.plugin.baseline"]
 
+_EXPECTED = (CvsError, AssertionError)
+
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(hooks)
@@ -41,6 +43,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    if call.excinfo and selection.is_check(item.path) and call.excinfo.errisinstance(_EXPECTED):
+        # Our message replaces the traceback, which would take 2 ms a check to draw.
+        vars(item)["repr_failure"] = lambda excinfo: ""
     report = yield
     if selection.is_check(item.path) and (call.when == "call" or not report.passed):
         error = call.excinfo.value if call.excinfo else None
@@ -125,6 +130,6 @@ def _reword(
     elif check.bad:
         report.outcome = "failed"
         vars(report).pop("wasxfail", None)
-        if isinstance(error, CvsError | AssertionError | pytest.skip.Exception):
+        if isinstance(error, (*_EXPECTED, pytest.skip.Exception)):
             prefix = "not measured: " if check.status == "error" else ""
             report.longrepr = prefix + check.message

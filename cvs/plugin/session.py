@@ -11,7 +11,7 @@ from cvs.plugin.options import INPUTS
 from cvs.plugin.page import Page
 from cvs.plugin.recorder import Recorder
 from cvs.plugin.terminal import Terminal
-from cvs.report import REPORT_FILE
+from cvs.report import REPORT_FILE, node_lists
 from cvs.report.logs import RawLogs
 
 _JUNIT_FILE = "junit.xml"
@@ -66,5 +66,6 @@ def _prepare(out: Path) -> None:
         for name in (REPORT_FILE, _JUNIT_FILE):
             (out / name).unlink(missing_ok=True)
         RawLogs(out).clear()
+        node_lists.clear(out)
     except OSError as error:
         raise pytest.UsageError(f"{out}: cannot write here: {error.strerror}") from None

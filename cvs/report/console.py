@@ -67,7 +67,10 @@ class Progress:
         self._last_message = check.message
         if check.status != "passed" and not repeated:
             line.append("".join(f"\n{'':10}{part}" for part in check.message.splitlines()))
-        self._console.print(line if self._live else Text(f"[{self._done}/{total}] ") + line)
+        if self._live:
+            self._console.print(line)
+        else:  # rich takes half a millisecond a line, and there may be ten thousand.
+            print(f"[{self._done}/{total}] {line.plain}", file=self._console.file, flush=True)
 
 
 def summarise(console: Console, run: Run, report: str | None, rerun: str | None) -> None:
