@@ -1,4 +1,4 @@
-"""Runs `cvs demo` ten times: how long it takes, and whether it always names the same part."""
+"""Runs `cvs demo` ten times, or as often as asked: its time, and the part that it names."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cvs.results import store
 
-RUNS = 10
+RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 10
 
 
 def main() -> None:
@@ -17,8 +17,10 @@ def main() -> None:
             began = time.monotonic()
             command = [sys.executable, "-m", "cvs", "demo", "--out", "out"]
             status = subprocess.run(command, cwd=folder, capture_output=True).returncode
-            named = [suspect.part for suspect in store.load(Path(folder, "out")).suspects]
-            print(f"{time.monotonic() - began:5.1f} s, exit status {status}, named {named}")
+            took, run = time.monotonic() - began, store.load(Path(folder, "out"))
+            named = [f"{s.part} in {len(s.evidence)} checks" for s in run.suspects]
+            reduced = [check.status for check in run.checks if check.family == "mpi"]
+            print(f"{took:5.1f} s, exit status {status}, named {named}, all-reduce {reduced}")
 
 
 if __name__ == "__main__":

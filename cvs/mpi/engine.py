@@ -1,14 +1,16 @@
 """Running jobs on nodes through the C engine in payloads/mpi_engine."""
 
 import logging
+import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 
 from cvs.errors import NotApplicable
 from cvs.host import Testbed, links
 from cvs.host.backend import Nic
-from cvs.mpi import script
+from cvs.mpi import flows, script
 from cvs.mpi.routes import Route
 from cvs.mpi.scratch import Scratch
 from cvs.mpi.script import Job, Reading
@@ -18,6 +20,9 @@ from cvs.text import fold, plural
 
 progress = logging.getLogger("cvs.progress")
 
+_NO_CONNECTION = re.compile(
+    r"Local host: +(\S+)\s+PID:.*\s+Message: +connect\(\) to (\S+):\d+ failed\s+Error: +(.*)"
+)
 _INSTALL = "Install MPI and a C compiler on this node, or set mpi.mpi_params.mpi_dir."
 
 
@@ -118,12 +123,17 @@ def start(testbed: Testbed, launch: mpirun.Launch, what: str, timeout: float) ->
 def failure(testbed: Testbed, launch: mpirun.Launch, result: Result) -> Findings:
     """Why a launch gave less than it should."""
     findings = Findings()
+    hosts = [node for node in launch.nodes for _ in range(launch.processes_per_node)]
+    names = launch.mpi.data_interfaces
+    interface = names[0] if len(names) == 1 and not launch.mpi.data_devices else None
+    flows.judge_silence(findings, script.silent(result.stderr), hosts, interface)
     for lacking, name in [] if result.problem else mpirun.missing(testbed.fleet, launch):
         _blame(findings, lacking, lacking.problem or f"{name} is missing")
-    if not findings.gaps:
+    if findings.status == "passed":
         where = result.node if result.unreachable else fold(launch.nodes)
-        reason = "its output is empty or cut off" if result.ok else result.reason
-        said = script.complaint(result.stderr + result.stdout)
+        legible = replace(result, stderr=result.stderr.replace("\0", ""))
+        reason = "its output is empty or cut off" if result.ok else legible.reason
+        said = script.complaint(result.stderr) or _unconnected(testbed, launch, result)
         findings.gap(said or f"{where}: the MPI job did not finish: {reason}", result.suspect)
     return findings
 
@@ -139,6 +149,18 @@ def unusable(testbed: Testbed, nodes: Sequence[str], route: Route) -> Findings:
         elif not (nic.interface and nic.interface.addresses):
             findings.gap(f"{nic}: has no IP address; list the right ones in mpi.interfaces")
     return findings
+
+
+def _unconnected(testbed: Testbed, launch: mpirun.Launch, result: Result) -> str | None:
+    """Open MPI gives up at the first connection that fails, so neither end can be accused."""
+    if not (match := _NO_CONNECTION.search(result.stderr)):
+        return None
+    host, address, error = match.groups()
+    held = (
+        (n, facts.interface_of(address)) for n, facts in testbed.inventory(launch.nodes).items()
+    )
+    peer = next((f"{node} {interface}" for node, interface in held if interface), address)
+    return f"{host} could not connect to {peer}: {error}; `cvs run fabric` finds the end at fault"
 
 
 def _judge_data(reading: Reading, launch: mpirun.Launch) -> None:

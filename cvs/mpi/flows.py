@@ -78,8 +78,22 @@ def judge(findings: Findings, flows: list[Flow], interface: str | None) -> None:
     for suspect, own in _suspects(judged, slow, interface):
         rate, peers = (units.quantity(r, "GB/s") for r in (max(f.best_rate for f in own), usual))
         suspect.symptom = f"{plural(len(own), 'flow')} at {rate} or less, against {peers}"
-        named = ", ".join(dict.fromkeys(f"{flow.sender} to {flow.receiver}" for flow in own))
-        findings.fault(f"{suspect.part}: {suspect.symptom}: {named}", suspect)
+        findings.fault(f"{suspect.part}: {suspect.symptom}: {_named(own)}", suspect)
+
+
+def judge_silence(
+    findings: Findings, silent: set[tuple[int, int]], hosts: Sequence[str], interface: str | None
+) -> None:
+    """Of the greetings between neighbouring ranks, whose nodes are `hosts`, some never came."""
+    ring = [(rank, (rank + way) % len(hosts)) for rank in range(len(hosts)) for way in (1, -1)]
+    flows = [Flow(hosts[a], hosts[b], (a, b), 0, 1, 0, 0) for a, b in ring if hosts[a] != hosts[b]]
+    for suspect, own in _suspects(flows, [f for f in flows if f.ranks in silent], interface):
+        suspect.symptom = "MPI's messages do not arrive"
+        findings.fault(f"{suspect.part}: {suspect.symptom}: {_named(own)}", suspect)
+
+
+def _named(flows: list[Flow]) -> str:
+    return ", ".join(dict.fromkeys(f"{flow.sender} to {flow.receiver}" for flow in flows))
 
 
 def _suspects(

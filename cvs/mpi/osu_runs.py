@@ -4,30 +4,17 @@ import shlex
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from cvs.config import Config
 from cvs.config.mpi import MpiSettings
 from cvs.host import Testbed
 from cvs.mpi import engine
 from cvs.mpi.cases import Case
 from cvs.mpi.routes import Route
 from cvs.remote import Result, container, mpirun
-from cvs.results import Findings, Limit
+from cvs.results import Findings
 from cvs.text import fold, plural
 from cvs.tools import osu
 
 _SCALE = {"bandwidth": 1e-3}  # OSU prints MB/s.
-_BY_TITLE = {
-    "latency": "latency",
-    "bandwidth": "bandwidth",
-    "bi-directional bandwidth": "bidirectional",
-    "put latency": "put_latency",
-    "put bandwidth": "put_bandwidth",
-    "put bi-directional bandwidth": "put_bidirectional",
-    "get latency": "get_latency",
-    "get bandwidth": "get_bandwidth",
-    "accumulate latency": "accumulate_latency",
-    "broadcast latency": "broadcast_latency",
-}
 
 
 def run(testbed: Testbed, batch: Sequence[Case], route: Route) -> dict[Case, Findings]:
@@ -52,14 +39,6 @@ def arguments(case: Case, settings: MpiSettings, at: int) -> list[str]:
     if settings.osu_device:
         words += ["-d", settings.osu_device, *([] if job.kind == "broadcast" else ["D", "D"])]
     return words
-
-
-def limit(table: osu.Table, column: str, size: int | None, config: Config) -> Limit | None:
-    """In GB/s or us. A log does not say where its ranks ran; this assumes between nodes."""
-    name = _BY_TITLE.get(table.title.lower()) if column in ("latency", "bandwidth") else None
-    if table.pairs:
-        name = column if table.pairs == 1 else f"multi_pair_{column}"
-    return config.mpi.between_nodes.get(name or "", {}).get(size or 0)
 
 
 def _run(

@@ -117,6 +117,11 @@ def complaint(errors: str) -> str | None:
     return match[1] if match else None
 
 
+def silent(errors: str) -> set[tuple[int, int]]:
+    """Each sender and receiver among neighbouring ranks whose greeting did not arrive."""
+    return {(int(a), int(b)) for a, b in re.findall(r"cvs-silent (\d+) (\d+)\s", errors)}
+
+
 def _is_whole(reading: Reading, ranks: int) -> bool:
     answered = sorted(rank for rank, values in reading.said.get("wrong", ()) if values)
     return "done" in reading.said and answered == list(range(ranks)) and sum(reading.seconds) > 0

@@ -1,7 +1,7 @@
 """Collective trials: a named configuration, its run and its data set."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from cvs.collectives import bandwidth
@@ -130,6 +130,25 @@ def _run_over(
             outcome.findings.add(assess(trial.settings, size, reading, nodes, route))
         if size == trial.settings.sizes[-1]:
             outcome.seconds = outcome.seconds or reading.seconds
+            if flows_seen := flows.of(reading, nodes, per_node):
+                outcome.findings.add(_slow_parts(engine, route, nodes, trial.settings, flows_seen))
+
+
+def _slow_parts(
+    engine: Engine, route: Route, nodes: Sequence[str], trial: TrialSettings, seen: list[flows.Flow]
+) -> Findings:
+    """A ring cannot tell a slow sender from its slow receiver. Other peers can."""
+    findings = Findings()
+    flows.judge(findings, seen, route.interface)
+    if trial.algorithm == "pairwise" or all(s.kind != "path" for s in findings.suspects):
+        return findings
+    exchange = replace(trial, collective="all_to_all", algorithm="pairwise")
+    job = _job(exchange, 2 * flows.SHORTEST_JUDGED * len(nodes), len(nodes), Pace(0))
+    (reading,) = engine.run(nodes, 1, route, [job], engine.testbed.config.mpi.timeout)
+    closer = Findings()
+    flows.judge(closer, flows.of(reading, nodes, 1), route.interface)
+    # If the exchange finds nothing, what the trial saw still stands.
+    return closer if closer.suspects else findings
 
 
 def _job(trial: TrialSettings, size: int, ranks: int, pace: Pace) -> ScheduleJob:
@@ -158,7 +177,6 @@ def assess(
     if found and size == trial.sizes[-1]:
         over = f" over {route.interface}" if route.interface else ""
         flows.describe(findings, found, f"{trial.name} at {units.size(size)}{over}", labels)
-        flows.judge(findings, found, route.interface)
     return findings
 
 

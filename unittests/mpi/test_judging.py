@@ -7,13 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvs.errors import InputError
-from cvs.mpi import cases, flows, micro, osu_runs, script, trials
+from cvs.mpi import cases, engine, flows, micro, script, trials
 from cvs.mpi.routes import Route, shaped_rates
 from cvs.mpi.script import Pace, PairJob, Reading
+from cvs.remote import Result
+from cvs.remote.mpirun import Launch
 from cvs.results import Findings
-from cvs.tools import osu
 from unittests.support import inputs
-from unittests.support.samples import sample
+from unittests.support.nodes import scripted_testbed
 
 NODES = [f"n{at}" for at in range(8)]
 RING = list(zip(NODES, NODES[1:] + NODES[:1], strict=True))
@@ -121,13 +122,6 @@ def test_every_node_takes_part_if_asked():
     assert found == [("n1", "n2"), ("n2", "n3"), ("n1",), ("n2",), ("n3",)]
 
 
-def test_an_osu_log_gets_the_limit_of_its_benchmark():
-    config = inputs.config(mpi={"limits": {"between_nodes": {"latency": {"1K": "2 us"}}}})
-    (table,) = osu.parse(sample("osu", "v5_latency").splitlines())
-    assert osu_runs.limit(table, "latency", 1024, config).max == 2
-    assert osu_runs.limit(table, "latency", 8, config) is None
-
-
 def trial(**keys):
     return {"trials": {"t": {"collective": "all_reduce"} | keys}}
 
@@ -150,3 +144,24 @@ def trial(**keys):
 def test_a_config_that_cannot_be_met_is_refused(section, words):
     with pytest.raises(InputError, match=words):
         inputs.config(mpi=section)
+
+
+def test_greetings_that_never_came_name_the_node_between_them():
+    findings, said = Findings(), "".join(f"cvs-silent {p}\n" for p in ("3 4", "4 3", "5 6", "6 5"))
+    hosts = [node for node in NODES[:4] for _ in range(2)]
+    flows.judge_silence(findings, script.silent(said), hosts, "ib0")
+    assert [suspect.part for suspect in findings.suspects] == ["n2 ib0"]
+
+
+def test_a_connection_that_open_mpi_gave_up_on_is_named():
+    addresses = "3: rail0    inet 192.0.2.7/24"
+    answers = {"hostname": "n", "links": "3: rail0: <UP,LOWER_UP> mtu 9000"}
+    testbed = scripted_testbed({"node01": answers, "node02": answers | {"addresses": addresses}})
+    said = (
+        "  Local host: node01\n  PID: 154\n  Message:    connect() to 192.0.2.7:1024 failed\n"
+        "  Error:      No route to host (113)\n\0"
+    )
+    launch = Launch(["node01", "node02"], 1, ["sh"], testbed.config.mpi.mpi)
+    findings = engine.failure(testbed, launch, Result("node01", "mpirun", 14, stderr=said))
+    assert findings.status == "error"
+    assert findings.message.startswith("node01 could not connect to node02 rail0: No route")

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define MOST_LOCAL_RANKS 1024
+#define SECONDS_TO_ANSWER 20
 #define PAGE 4096
 
 MPI_Comm world;
@@ -88,6 +89,27 @@ static void claim_script(const char *stem) {
     fail("the launcher put more ranks on this node than were asked for");
 }
 
+/* MPI waits for ever on a link that delivers nothing, and does not say which. */
+static void greet_neighbours(void) {
+    MPI_Request requests[4];
+    int own, heard = 0, from[2];
+    MPI_Comm_rank(MPI_COMM_WORLD, &own);
+    int neighbours[] = {(own + ranks - 1) % ranks, (own + 1) % ranks};
+    for (int side = 0; side < 2; side++) {
+        MPI_Irecv(&from[side], 1, MPI_INT, neighbours[side], side, MPI_COMM_WORLD, &requests[side]);
+        MPI_Isend(&own, 1, MPI_INT, neighbours[side], !side, MPI_COMM_WORLD, &requests[2 + side]);
+    }
+    for (double end = now() + SECONDS_TO_ANSWER; !heard && now() < end; rest(1e-3))
+        MPI_Testall(4, requests, &heard, MPI_STATUSES_IGNORE);
+    if (heard) return;
+    for (int side = 0; side < 2; side++) {
+        MPI_Test(&requests[side], &heard, MPI_STATUS_IGNORE);
+        if (!heard) fprintf(stderr, "cvs-silent %d %d\n", neighbours[side], own);
+    }
+    rest(2); /* For the other ranks to say what they missed. */
+    fail("a neighbouring rank did not answer");
+}
+
 /* A rank with no part in a job must not take a core from those that have one. */
 static void wait_for_all(void) {
     MPI_Request request;
@@ -140,6 +162,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (ranks != read_integer())
         fail("the job has the wrong number of ranks; are mpicc and the launcher from one MPI?");
+    greet_neighbours();
     MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &world);
     for (long jobs = read_integer(); job < jobs; job++) run_job();
     settle();
