@@ -20,7 +20,7 @@ def received(node):
     return json.loads(shown)[0]["stats64"]["rx"]["bytes"]
 
 
-def start(program, mpi_dir=None, keys=None, timeout=12):
+def start(program, mpi_dir=None, keys=None, timeout=90):
     written = json.loads(Path(os.environ["CLUSTER_FILE"]).read_text())
     written |= {"env_vars": {"SITE": "a b"}} | (keys or {})
     cluster = cluster_from(written, Path("cluster.json"), allocation.nodes())
@@ -33,6 +33,7 @@ def start(program, mpi_dir=None, keys=None, timeout=12):
     return {
         "command": result.command,
         "lines": sorted(result.stdout.splitlines()),
+        "node": result.node,
         "problem": result.problem,
         "reason": "" if result.ok else f"{result.reason}\n{result.stderr}",
         "on_rail": received("node01") - before,

@@ -8,7 +8,7 @@ from unittests.support import ROOT
 from unittests.support.commands import results, statuses, suspects
 from unittests.support.slurm import in_allocation
 
-NO_SSH = "rm /run/cvs-lab/user_key; lab=$CLUSTER_FILE; unset CLUSTER_FILE\n"
+NO_SSH = "rm /run/cvs-lab/user_key; unset CLUSTER_FILE\n"
 CONTROLLER = f"""
 import json, os, signal, sys, threading
 from cvs.config import load_cluster
@@ -39,7 +39,7 @@ def test_a_job_is_checked_without_a_cluster_file_and_a_lost_node_is_named(write)
     write("settings.json", {"platform": "mi300x", "name": "site"})
     script = NO_SSH + (
         "cvs run rdma --out bare; cvs run rccl --cluster_file settings.json --out out;"
-        "srun --overlap -N1 -w node02 sh -c 'kill $(cat /run/slurm/node02.pid)';"
+        "srun --overlap -N1 -n1 -w node02 sh -c 'kill $(cat /run/slurm/node02.pid)';"
         "cvs run rdma --cluster_file settings.json --out lost"
     )
     in_allocation(3, script, "--simulate mi300x", "--nodelist=node[01-02] --ntasks-per-node=2")

@@ -20,7 +20,6 @@ TaskPlugin=task/none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 MailProg=/bin/true
-MessageTimeout=20
 StateSaveLocation=/run/slurm/state
 SlurmctldPidFile=/run/slurm/slurmctld.pid
 SlurmctldLogFile={logs}/slurmctld.log
@@ -36,11 +35,12 @@ _ONE_GROUP = "int setgroups() { return 0; } int initgroups() { return 0; }"
 _START = """\
 set -e
 export SLURM_CONF={folder}/slurm.conf
+export PATH=/run/cvs-lab/bin:$PATH  # Steps get this environment, and need the stand-ins.
 mkdir -p /run/slurm/state
 LD_PRELOAD={folder}/one_group.so slurmctld
 for node in $(scontrol show hostnames {nodes}); do
   mkdir /run/slurm/$node
-  /run/cvs-lab/bin/lab-ssh $node "SLURM_CONF=$SLURM_CONF LD_PRELOAD={folder}/one_group.so slurmd" &
+  lab-ssh $node "SLURM_CONF=$SLURM_CONF LD_PRELOAD={folder}/one_group.so slurmd" &
 done
 wait
 set +e
