@@ -38,7 +38,8 @@ else:
 def test_a_job_is_checked_without_a_cluster_file_and_a_lost_node_is_named(write):
     write("settings.json", {"platform": "mi300x", "name": "site"})
     script = NO_SSH + (
-        "cvs run rdma --out bare; cvs run rccl --cluster_file settings.json --out out;"
+        "cvs run rdma --out bare;"
+        "cvs run rccl -k test_bus_bandwidth --cluster_file settings.json --out out;"
         "srun --overlap -N1 -n1 -w node02 sh -c 'kill $(cat /run/slurm/node02.pid)';"
         "cvs run rdma --cluster_file settings.json --out lost"
     )

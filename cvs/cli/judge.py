@@ -1,0 +1,68 @@
+"""Give verdicts and a report for tool output that you already have. No cluster file is needed.
+
+It reads nccl-tests, rccl-tests, perftest, hccl_demo, OSU, `rdma link` and `lspci -vv`, and the
+step logs of MaxText, Megatron and torchtitan.
+Exit status: 0 passed, 1 failed or incomplete, 4 bad input, 5 everything was waived.
+"""
+
+import argparse
+from pathlib import Path
+
+from rich.console import Console
+
+from cvs.cli import arguments
+from cvs.config import load_config, ranges
+from cvs.config.cluster import cluster_from
+from cvs.config.platform import GENERIC, profiles
+from cvs.errors import InputError
+from cvs.judging import junit, verdicts
+from cvs.judging.survey import Bounds
+from cvs.report import REPORT_FILE, console, dashboard
+from cvs.results import Run, store
+
+_NOTHING_CHECKED = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("logs", nargs="+", metavar="LOG", help="a file, gzipped or not; - is stdin")
+    parser.add_argument("--config_file", metavar="F", help="limits and waivers")
+    parser.add_argument(
+        "--platform",
+        type=str.lower,
+        choices=list(profiles()),
+        default=GENERIC,
+        help="also apply this platform's limits",
+    )
+    arguments.add_out(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    run = verdicts.judge(options.logs, _bounds(options))
+    out = arguments.out_folder(options)
+    _write(run, out)
+    terminal = Console(highlight=False, soft_wrap=True)
+    progress = console.Progress(terminal, run.simulated)
+    for check in run.checks:
+        progress.finished(check, len(run.checks))
+    console.summarise(terminal, run, str(out / REPORT_FILE), None)
+    if any(check.bad for check in run.checks):
+        return 1
+    return 0 if run.verdict == "pass" else _NOTHING_CHECKED
+
+
+def _bounds(options: argparse.Namespace) -> Bounds:
+    # A config may ask for any number of nodes, so it is read against the largest cluster.
+    count = ranges.MOST_NAMES if options.config_file else 1
+    written = {"node_dict": {f"node[1-{count}]": {}}, "platform": options.platform}
+    config = load_config(options.config_file, cluster_from(written, Path("logs")))
+    return Bounds(config, profiles()[options.platform])
+
+
+def _write(run: Run, out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        store.save(run, out)
+        (out / junit.FILE_NAME).write_text(junit.text(run), encoding="utf-8")
+        (out / REPORT_FILE).write_text(dashboard.page(run), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{out}: cannot write here: {error.strerror}") from None

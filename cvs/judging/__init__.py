@@ -1,0 +1,1 @@
+"""Verdicts on tool output that the user already has."""
