@@ -53,7 +53,7 @@ def measure(
     if on_gpus and runtime and not can_use_gpu(tool, runtime):
         on_gpus = False
         for own in field.obstacles.values():
-            own.note(f"{tool} cannot use the memory of these GPUs, and ran on host memory.")
+            own.note(f"{tool} ran on host memory: most releases refuse that of these GPUs.")
     return survey(field, sweep(settings, tool, bidirectional), on_gpus=on_gpus)
 
 

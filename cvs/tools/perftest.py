@@ -66,7 +66,7 @@ def device_arguments(device: str, port: int, gid_index: int | None) -> list[str]
 
 
 def can_use_gpu(tool: str, runtime: str) -> bool:
-    """ib_write_lat polls its buffer from the CPU, and so refuses CUDA memory."""
+    """ib_write_lat polls its buffer from the CPU, and so most releases refuse CUDA memory."""
     return (tool, runtime) != ("ib_write_lat", "cuda")
 
 

@@ -71,4 +71,4 @@ def test_a_link_that_is_down_and_a_small_mtu_are_named_and_the_rest_is_measured(
 def test_no_server_is_left(runs):
     names = (runs / "processes").read_text().split()
     assert "sshd" in names
-    assert not [name for name in names if name.startswith("ib_")]
+    assert not [name for name in names if name.endswith(("_bw", "_lat"))]
