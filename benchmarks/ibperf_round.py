@@ -44,10 +44,12 @@ def measure() -> None:
         subprocess.run(["sh", "-c", script], capture_output=True)
 
     times = [(timed(lambda: carry(flows)), timed(tools_alone)) for _ in range(ROUNDS)]
-    whole, tools = map(statistics.median, zip(*times, strict=True))
-    print(f"a round of {len(flows)} flows, counters included: {whole:.2f} s (median of {ROUNDS})")
-    print(f"the tools' own start-up: {tools:.2f} s")
-    print(f"ours: {whole - tools:.2f} s a round; {whole / tools:.1f} times the tools alone")
+    for name, pick in (("median", statistics.median), ("best", min)):
+        whole, tools = (pick(column) for column in zip(*times, strict=True))
+        print(
+            f"{name} of {ROUNDS}: a round of 64 flows with its counters {whole:.2f} s, the tools "
+            f"alone {tools:.2f} s, ours {whole - tools:.2f} s (ratio {whole / tools:.1f})"
+        )
     testbed.close()
 
 
