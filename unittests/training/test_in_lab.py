@@ -11,7 +11,7 @@ RUN = "cvs run training -k 'llama or maxtext' --config_file config.json --out ou
 # A python3 that changes the payload on its way in, differently on each node.
 FAULTY = """#!/bin/sh
 case $(uname -n):$2 in
-  node02:*'"processes":1'*) edit='s/^        seconds = time/        time.sleep(3 * (step == 3)); &/' ;;
+  node02:*'"processes":1'*) edit='s/seconds = time/time.sleep(3 * (step == 3)); &/' ;;
   node03:*'"processes":1'*) edit='s/return weights - rate/return weights - 1.01 * rate/' ;;
   node02:*) edit='s/^        seconds = time/        step == 2 and os.kill(os.getpid(), 19)\\n&/' ;;
 esac
