@@ -7,7 +7,7 @@ from cvs.tools import shell
 
 _ROCM = "PATH=$PATH:${ROCM_PATH:-/opt/rocm}/bin; "
 _ECC_FIELDS = "ecc.errors.corrected.volatile.total,ecc.errors.uncorrected.volatile.total"
-_ECC_ROW = r"(?m)^([0-9A-Fa-f]+:[0-9A-Fa-f:.]+), *([^,\n]+), *([^,\n]+)$"
+_GPU_ROW = r"(?m)^([0-9A-Fa-f]+:[0-9A-Fa-f:.]+), *"
 _PEER_MEMORY = """for way in /sys/kernel/mm/memory_peers/* /sys/module/nvidia_peermem \\
     /sys/module/nv_peer_mem /sys/module/ib_peer_mem; do
   [ -e "$way" ] && echo "peer memory (${way##*/})" && exit
@@ -59,7 +59,7 @@ if [ "$options" = 2 ]; then echo DMA-BUF; else echo none; fi""",
     "cuda": Vendor(
         tool="nvidia-smi",
         ecc=f"nvidia-smi --query-gpu=pci.bus_id,{_ECC_FIELDS} --format=csv,noheader",
-        ecc_row=_ECC_ROW,
+        ecc_row=_GPU_ROW + r"([^,\n]+), *([^,\n]+)$",
         versions="""echo "cuda=$(readlink -e /usr/local/cuda | sed -n 's/.*cuda-//p')"\n"""
         + shell.filtered(
             "nvidia-smi --query-gpu=driver_version,vbios_version --format=csv,noheader",
@@ -75,8 +75,8 @@ case $driver in *"Open Kernel Module"*) echo DMA-BUF;; *) echo none;; esac""",
     ),
     "gaudi": Vendor(
         tool="hl-smi",
-        ecc=f"hl-smi -Q bus_id,{_ECC_FIELDS} -f csv,noheader",
-        ecc_row=_ECC_ROW,
+        ecc="hl-smi -Q bus_id,ecc.errors.uncorrected.volatile.total -f csv",
+        ecc_row=_GPU_ROW + r"()([^,\n]+)$",
         versions="""echo "gpu_driver=$(cat /sys/module/habanalabs/version)"
 grep -sh '' /sys/class/accel/*/device/cpucp_ver | sed 's/^/gpu_firmware CPUCP=/' | sort -u""",
         gpu_direct=None,

@@ -92,6 +92,9 @@ def test_only_hardware_errors_are_taken_from_the_log(probe):
 def test_ecc_that_is_off_is_unknown_and_not_zero():
     rows = "00000000:18:00.0, 3, 0\n00000000:2A:00.0, [N/A], [N/A]\n"
     assert list(smi.VENDORS["cuda"].ecc_counts(rows).values()) == [(3, 0), (None, None)]
+    assert smi.VENDORS["gaudi"].ecc_counts("bus_id, ecc\n0000:19:00.0, 2") == {
+        "0000:19:00.0": (None, 2)
+    }
     assert smi.VENDORS["rocm"].ecc_counts("GPU: 0\n    ECC: N/A\n") == {"0": (None, None)}
 
 

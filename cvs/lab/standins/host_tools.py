@@ -108,8 +108,9 @@ def _nvidia_smi(gpus: range) -> Answers:
 
 
 def _hl_smi(gpus: range) -> Answers:
-    rows = "\n".join(f"{gpu_address(gpu)}, 0, 0" for gpu in gpus)
-    yield f"hl-smi -Q bus_id,{_ECC} -f csv,noheader", rows
+    field = "ecc.errors.uncorrected.volatile.total"
+    rows = [f"bus_id, {field}", *(f"{gpu_address(gpu)}, 0" for gpu in gpus)]
+    yield f"hl-smi -Q bus_id,{field} -f csv", "\n".join(rows)
 
 
 def _niccli(rails: range) -> Answers:
