@@ -62,7 +62,7 @@ def verbs(exam: Exam) -> None:
         return
     result = exam.host.results["verbs"]
     if not result.problem and any(words in result.stderr for words in ibv_devinfo.NO_DEVICES):
-        exam.findings.attach(result)
+        exam.attach("verbs")
     elif not exam.read("verbs", "the verbs devices", "install ibverbs-utils"):
         return
     mtus = ibv_devinfo.active_mtus(result.stdout)

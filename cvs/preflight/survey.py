@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -140,13 +140,18 @@ class Exam:
         """Whether the probe answered. If not, that is a gap."""
         if probe not in self._readable:
             result = self.host.results[probe]
-            self.findings.attach(result)
+            self.attach(probe)
             self._readable[probe] = result.ok and bool(result.stdout.strip())
             if not self._readable[probe]:
                 hint = ROOT_HINT if "sudo" in result.stderr else hint
                 message = f"{self.node}: {what} could not be read: {result.reason}"
                 self.findings.gap(message + f"; {hint}" * bool(hint), result.suspect)
         return self._readable[probe]
+
+    def attach(self, probe: str) -> None:
+        """The logs keep the script. Here it would bury the output, in each of many checks."""
+        result = self.host.results[probe]
+        self.findings.attach(replace(result, command=f"# preflight's probe `{probe}`"))
 
     def inventoried(self, *probes: str) -> bool:
         """The same, for probes of the inventory."""

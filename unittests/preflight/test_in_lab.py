@@ -1,6 +1,4 @@
-import pytest
-
-from unittests.support.commands import in_lab, results, statuses, suspects
+from unittests.support.commands import cvs, lab_turn, results, statuses, suspects
 
 
 def test_planted_faults_are_named_and_nothing_else(lab_folder):
@@ -13,10 +11,12 @@ def test_planted_faults_are_named_and_nothing_else(lab_folder):
     assert any("Switches are not read" in note for note in found["notes"])
 
 
-@pytest.mark.parametrize(
-    ("options", "passed"), [("", 4), ("--simulate h100", 20), ("--simulate gaudi3", 14)]
-)
-def test_a_healthy_lab_passes(options, passed):
-    ran = in_lab(f"--nodes 2 {options}", "cvs run preflight --out out")
-    assert ran.status == 0
-    assert list(statuses(ran.results()).values()).count("passed") == passed
+def test_a_healthy_lab_passes():
+    passes = {(): 4, ("--simulate", "h100"): 20, ("--simulate", "gaudi3"): 14}
+    with lab_turn():
+        for options, passed in passes.items():
+            ran = cvs(
+                "lab", "--nodes", 2, *options, "--", "cvs", "run", "preflight", "--out", "out"
+            )
+            assert ran.status == 0
+            assert list(statuses(ran.results()).values()).count("passed") == passed
