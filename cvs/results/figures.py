@@ -15,8 +15,8 @@ DEFAULT_TOLERANCE = 10.0
 
 _RATE = re.compile(r"/s(ec)?\b|ps$", re.IGNORECASE)
 _TIMES = ("ns", "us", "ms", "s")
-# Times that say when and not how long. They hover round zero, where a ratio means nothing.
-_INSTANTS = re.compile(r"clock|offset|skew|uptime")
+# Times that differ severalfold between two runs on a healthy cluster, as tails do.
+_UNSTEADY = re.compile(r"clock|offset|skew|uptime|jitter|_p9\d")
 _BARE_LABELS = ("node", "device", "nodes", "collective", "tool", "direction")
 
 
@@ -29,10 +29,11 @@ class Figure(NamedTuple):
 
     @property
     def better(self) -> int:
-        """1 if more is better, -1 if less is, and 0 for what is neither a rate nor a duration."""
+        """1 for a rate, where more is better; -1 for a steady duration; else 0."""
         if _RATE.search(self.unit):
             return 1
-        return -1 if self.unit in _TIMES and not _INSTANTS.search(self.name) else 0
+        is_tail = str(dict(self.labels).get("percentile", 50)) != "50"
+        return -1 if self.unit in _TIMES and not (is_tail or _UNSTEADY.search(self.name)) else 0
 
     def __str__(self) -> str:
         labels = dict(self.labels)

@@ -27,6 +27,7 @@ def judged(old, new, tolerance=10, **found):
         ("latency", "us", 5, "passed"),
         ("step_time", "s", 120, "failed"),
         ("clock_offset", "s", 900, "passed"),
+        ("jitter", "us", 900, "passed"),
         ("loss", "", 900, "passed"),
     ],
 )
@@ -57,6 +58,12 @@ def test_single_flows_and_single_steps_do_not_count():
 
     assert judged(measured(100, 1, 1, 1), measured(1, 9, 1, 1)).status == "passed"
     assert judged(measured(100, 1, 1, 1), measured(100, 1, 2, 2)).status == "failed"
+
+
+@pytest.mark.parametrize(("percentile", "status"), [(50, "failed"), (99, "passed")])
+def test_of_a_distribution_the_median_counts(percentile, status):
+    old, new = ([Measurement("latency", us, "us", {"percentile": percentile})] for us in (1, 3))
+    assert judged(old, new).status == status
 
 
 def test_what_was_not_compared_is_said():
