@@ -1,0 +1,1 @@
+"""The web console: pages over the commands and results.json."""

@@ -1,0 +1,59 @@
+"""Trying an emulation: `cvs emulate --search` for a workload that a form describes."""
+
+import json
+
+from flask import Blueprint, render_template, request
+from flask.typing import ResponseReturnValue as Page
+
+from cvs.config import schema, workload
+from cvs.errors import InputError
+from cvs.report import prediction as report
+from cvs.web import fields
+from cvs.web.fields import Field
+from cvs.workload.emulation import emulate
+from cvs.workload.prediction import WARNING
+
+_ASKED = ("model", "gpu", "gpus", "gpus_per_node", "global_batch", "seq_len", "steps", "fabric")
+_TO_BEGIN_WITH = {"model": "llama3.1-70b", "gpu": "MI300X", "gpus": 256, "global_batch": 512}
+_MOST_RANKED = 25
+
+
+def pages() -> Blueprint:
+    routes = Blueprint("emulation", __name__)
+
+    @routes.route("/emulate", methods=["GET", "POST"])
+    def form() -> Page:
+        if request.method != "POST":
+            return _page()
+        try:
+            written = fields.laid_over(_TO_BEGIN_WITH, _fields(), request.form, set())
+            found = emulate(workload.workload_from(written), ranked=True).prediction
+        except InputError as error:
+            return _page(problem=str(error)), 400
+        return _page(
+            written=json.dumps(written),
+            setting=f"{found.workload}: {report.setting(found)}",
+            figures=report.figures(found),
+            tables=report.tables(found, _MOST_RANKED),
+            notes=found.notes,
+        )
+
+    return routes
+
+
+def _page(problem: str = "", **result: object) -> str:
+    return render_template(
+        "emulation.html",
+        fields=_fields(),
+        standing=_TO_BEGIN_WITH,
+        warning=WARNING,
+        problem=problem,
+        result=result,
+    )
+
+
+def _fields() -> list[Field]:
+    keys = schema.load("workload")["properties"]
+    presets = {"model": {"enum": list(workload.models())}, "gpu": {"enum": list(workload.gpus())}}
+    asked = {name: keys[name] | presets.get(name, {}) for name in _ASKED}
+    return list(fields.fields({"properties": asked}))

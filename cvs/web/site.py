@@ -1,0 +1,42 @@
+"""What is fixed when the console starts: the cluster, the config and the checks on offer."""
+
+import io
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cvs import bundled
+from cvs.config import Cluster, load_cluster, load_config, schema, settings
+from cvs.plugin import launch
+
+
+@dataclass(frozen=True)
+class Site:
+    cluster_file: str | None
+    """None in a Slurm job, which gives the nodes."""
+    nodes: str | None
+    """The range that the console is confined to, if any."""
+    cluster: Cluster
+    config: dict[str, Any]
+    """What a form's values are laid over. Tool paths come from here alone."""
+    checks: dict[str, dict[str, str]]
+    """Family to the ids of its check functions, each with its claim."""
+
+    @classmethod
+    def load(cls, cluster_file: str | None, nodes: str | None, config_file: str | None) -> "Site":
+        cluster = load_cluster(cluster_file, nodes)
+        load_config(config_file, cluster)
+        written = settings.as_written(Path(config_file), cluster) if config_file else {}
+        config = schema.conform(written, settings.config_schema(), (), [])
+        return cls(cluster_file, nodes, cluster, config, _checks())
+
+
+def _checks() -> dict[str, dict[str, str]]:
+    with redirect_stdout(io.StringIO()):
+        _, collected = launch.collect(["--cluster_file=", str(bundled.CHECKS)])
+    checks: dict[str, dict[str, str]] = {}
+    for check in collected:
+        name = f"{check.file.relative_to(bundled.ROOT)}::{check.function}"
+        checks.setdefault(check.family, {})[name] = check.claim
+    return checks
