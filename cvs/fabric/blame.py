@@ -40,6 +40,7 @@ class Accusation:
 def accuse(found: Survey, oversubscription: float) -> list[Accusation]:
     accusations = _leaves(found, oversubscription)
     explained = {flow for accusation in accusations for flow in accusation.flows}
+    explained.update(flow for flow in found.best if any(end in found.unable for end in flow))
     doubted = [side for side in found.flows_of if found.flows_of[side] and not found.cleared(side)]
     witnesses = {side: [f for f in found.witnesses(side) if f not in explained] for side in doubted}
     guilty = {side: flows for side, flows in witnesses.items() if len(flows) >= 2}

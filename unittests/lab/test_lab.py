@@ -6,7 +6,7 @@ import pytest
 
 from cvs.errors import InputError
 from cvs.lab.spec import Lab
-from unittests.support.commands import CVS, cvs, in_lab, lab_turn, results, run, suspects
+from unittests.support.commands import CVS, cvs, in_lab, lab_turn, results, run, statuses, suspects
 from unittests.support.processes import descendants, eventually
 
 
@@ -15,6 +15,7 @@ def test_the_demo_names_the_planted_nic_and_writes_its_files():
         assert cvs("demo", "--out", "out").status == 0
     assert suspects(results()) == [("nic", "node03 rail1")]
     assert results()["simulated"] is False
+    assert statuses(results())["test_trial[ring_all_reduce-node[01-04]]"] == "failed"
     assert {path.name for path in Path("out").iterdir()} >= {
         "report.html",
         "results.json",
