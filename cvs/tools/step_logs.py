@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from cvs.text import shorten, without_colour
 
 # A line without one of these words says nothing to us, and most of a debug log is such lines.
-_WORDS = ("step", "iteration", "raining", "Error", "rror:", "NaN", "finite", "Traceback", "fault")
+WORDS = ("step", "iteration", "raining", "Error", "rror:", "NaN", "finite", "Traceback", "fault")
 _NUMBER = r"([-+]?(?:\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?|nan\b|inf\b))"
 _LONGEST_LINE = 8000
 _MOST_ERRORS = 8
@@ -77,7 +77,7 @@ class StepLog:
 
     def read(self, line: str) -> None:
         """Take in one more line."""
-        if not any(word in line for word in _WORDS):
+        if not any(word in line for word in WORDS):
             return
         line = without_colour(line[:_LONGEST_LINE]).strip()
         for framework, (start, read_step) in _FRAMEWORKS.items():
