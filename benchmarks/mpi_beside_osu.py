@@ -1,96 +1,91 @@
-"""The engine beside OSU on one MPI: python benchmarks/mpi_beside_osu.py OSU_FOLDER [TURNS]
+"""The engine beside OSU on one Open MPI: python benchmarks/mpi_beside_osu.py OSU_FOLDER [SECONDS]
 
-Both run two ranks, in turns, through the same launcher: on this machine's shared memory or,
-inside `cvs lab --nodes 2 --`, between two hosts. Each cell is the median of its turns.
+Both run two ranks over this machine's shared memory, where their own overhead shows most. They
+take turns for that many seconds, through the same launcher, with each rank held to a core. Runs
+are short, and other load can only slow one, so the best turn is given beside the median.
 """
 
-import os
 import sys
+import time
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from cvs.config import load_cluster, load_config
+from cvs.config import load_config
 from cvs.config.cluster import cluster_from
 from cvs.host import Testbed
 from cvs.mpi import micro
 from cvs.mpi.catalogue import WINDOW
 from cvs.mpi.engine import Engine
-from cvs.mpi.routes import routes
+from cvs.mpi.routes import Route, routes
 from cvs.mpi.schedules import Schedules
 from cvs.mpi.script import Pace, PairJob, ScheduleJob
 from cvs.remote import mpirun
 from cvs.results import units
 from cvs.tools import osu
 
-# Iterations by size, the same for both.
-ITERATIONS = {
-    "osu_latency": {8: 20000, 64 << 10: 2000, 4 << 20: 100},
-    "osu_bw": {8: 5000, 64 << 10: 200, 4 << 20: 5},
-    "osu_allreduce": {8: 20000, 64 << 10: 2000, 4 << 20: 60},
-}
-# A lab's links are far slower than shared memory.
-IN_LAB = {
-    "osu_latency": {8: 2000, 64 << 10: 100, 4 << 20: 3},
-    "osu_bw": {8: 200, 64 << 10: 4, 4 << 20: 1},
-    "osu_allreduce": {8: 2000, 64 << 10: 100, 4 << 20: 4},
-}
+NODES = ["localhost"]
+PINNED = ("sh", "-c", 'exec taskset -c "$OMPI_COMM_WORLD_LOCAL_RANK" "$@"', "sh")
+# Program, size and iterations, which both tools also use for warming up.
+CELLS = [
+    (program, size, iterations)
+    for program, counts in {
+        "osu_latency": (5000, 300, 10),
+        "osu_bw": (300, 10, 1),
+        "osu_allreduce": (3000, 100, 5),
+    }.items()
+    for size, iterations in zip((8, 64 << 10, 4 << 20), counts, strict=True)
+]
 
 
-def ours(engine, nodes, route, program, size, iterations):
-    pace = Pace(60, iterations, iterations) if len(nodes) == 1 else Pace(1, iterations, iterations)
-    if program == "osu_bw":
-        pair = job = PairJob("stream", size, pace, window=WINDOW)
-    elif program == "osu_latency":
-        pair = job = PairJob("ping_pong", size, pace)
-    else:
+def ours(engine, route, program, size, iterations):
+    kind = {"osu_latency": "ping_pong", "osu_bw": "stream"}.get(program, "all_reduce")
+    window = WINDOW if kind == "stream" else 1
+    pair = job = PairJob(kind, size, Pace(10, iterations, iterations), window)
+    if kind == "all_reduce":
         schedules = Schedules(2)
-        schedules.collective("all_reduce", [0, 1], size)
-        pair, job = PairJob("all_reduce", size, pace), ScheduleJob(schedules, pace)
-    (reading,) = engine.run(nodes, 2 // len(nodes), route, [job], 120)
+        schedules.collective(kind, [0, 1], size)
+        job = ScheduleJob(schedules, pair.pace)
+    (reading,) = engine.run(NODES, 2, route, [job], 60)
     reading.findings.assert_passed()
-    if program == "osu_bw":
+    if kind == "stream":
         return micro.figure("bandwidth", pair, reading) * 1000
     return micro.figure("latency", pair, reading)
 
 
-def theirs(engine, nodes, route, path, size, iterations):
-    warm_up = iterations if len(nodes) == 1 else max(iterations // 10, 1)
-    words = [str(path), "-m", f"{size}:{size}", "-i", str(iterations), "-x", str(warm_up)]
+def theirs(engine, route, path, size, iterations):
+    words = [str(path), "-m", f"{size}:{size}", "-i", str(iterations), "-x", str(iterations)]
     words += ["-T", "mpi_float"] * (path.name == "osu_allreduce")
-    launch = mpirun.Launch(nodes, 2 // len(nodes), words, route.mpi)
-    result = mpirun.run(engine.testbed.fleet, launch, 120)
+    result = mpirun.run(engine.testbed.fleet, mpirun.Launch(NODES, 2, words, route.mpi), 60)
     assert result.ok, result.reason
     (row,) = osu.parse(result.stdout.splitlines())[0].rows
     return row.values["bandwidth" if path.name == "osu_bw" else "latency"]
 
 
-def main(folder, turns="7"):
-    alone = {"transport": "local", "node_dict": {"localhost": {}}}
-    file = os.environ.get("CLUSTER_FILE")
-    cluster = load_cluster(file) if file else cluster_from(alone, Path("local"))
-    nodes, found = list(cluster.nodes)[:2], defaultdict(list)
-    testbed = Testbed(cluster, load_config(None, cluster))
-    route = routes(testbed, nodes)[0]
+def main(folder, seconds="100"):
+    cluster = cluster_from({"transport": "local", "node_dict": {NODES[0]: {}}}, Path("local"))
+    testbed, found = Testbed(cluster, load_config(None, cluster)), defaultdict(list)
+    route = Route(replace(routes(testbed, NODES)[0].mpi, extra_args=PINNED))
+    end = time.monotonic() + float(seconds)
     with closing(testbed), closing(Engine(testbed)) as engine:
-        for program, sizes in (ITERATIONS if len(nodes) == 1 else IN_LAB).items():
-            path = next(Path(folder).resolve().rglob(program))
-            for size, iterations in sizes.items():
-                for _ in range(int(turns)):
-                    found["cvs"].append(ours(engine, nodes, route, program, size, iterations))
-                    found["OSU"].append(theirs(engine, nodes, route, path, size, iterations))
-                report(program, size, found.pop("cvs"), found.pop("OSU"))
+        while time.monotonic() < end:
+            for program, *shape in CELLS:
+                path = next(Path(folder).resolve().rglob(program))
+                turn = ours(engine, route, program, *shape), theirs(engine, route, path, *shape)
+                found[program, shape[0]].append(turn)
+    for (program, size), turns in found.items():
+        report(program, size, *zip(*turns, strict=True))
 
 
 def report(program, size, own, other):
-    unit = "MB/s" if program == "osu_bw" else "us"
-    cells = (f"{median(v):9.2f} {unit:4} ({min(v):.2f} to {max(v):.2f})" for v in (own, other))
-    print(
-        f"{program:14}{units.size(size):>7}  ratio {median(own) / median(other):.2f}  "
-        + "cvs {}  OSU {}".format(*cells),
-        flush=True,
+    unit, best = ("MB/s", max) if program == "osu_bw" else ("us", min)
+    cells = (
+        f"{name} {pick(own):.2f} / {pick(other):.2f} {unit} = {pick(own) / pick(other):.2f}"
+        for name, pick in (("best", best), ("median", median))
     )
+    print(f"{program} {units.size(size)}, cvs / OSU in {len(own)} turns: {'; '.join(cells)}")
 
 
 if __name__ == "__main__":
