@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from cvs.plugin.fixtures import selected
 from cvs.preflight import buses, gpus, lossless, networks, nics, probes, software, system, versions
 from cvs.preflight.survey import Survey
 
@@ -72,8 +73,10 @@ def test_kernel_log(node, survey, check):
 
 
 @pytest.fixture(scope="module")
-def survey(testbed, backends):
-    return Survey(testbed, backends)
+def survey(request):
+    # As arguments, other fixtures would be looked up anew for each of ten thousand checks.
+    testbed = request.getfixturevalue("testbed")
+    return Survey(testbed, testbed.backends(selected(request.session, "survey")))
 
 
 def plan(cluster, config, platform):
