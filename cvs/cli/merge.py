@@ -11,27 +11,37 @@ from pathlib import Path
 from rich.console import Console
 
 from cvs.cli import arguments
+from cvs.config import load_cluster
 from cvs.errors import InputError
-from cvs.report import REPORT_FILE, console, dashboard
+from cvs.report import REPORT_FILE, console, dashboard, node_lists
 from cvs.results import merging, store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("full", type=Path, metavar="FULL", help="a run's folder or results.json")
     parser.add_argument("reruns", type=Path, nargs="+", metavar="RERUN", help="later runs")
+    parser.add_argument(
+        "--cluster_file",
+        type=Path,
+        metavar="F",
+        help="whose settings go into the cluster files of the good and the bad nodes",
+    )
     arguments.add_out(parser)
 
 
 def main(options: argparse.Namespace) -> int:
     reruns = sorted(map(store.load, options.reruns), key=lambda run: run.started)
     run = reduce(merging.merge, reruns, store.load(options.full))
+    if options.cluster_file:
+        load_cluster(options.cluster_file)
     out = arguments.out_folder(options)
     try:
-        # Its junit.xml and node lists would contradict the merged results.
+        # Its junit.xml and logs would contradict the merged results.
         if (out / store.FILE_NAME).exists():
             raise InputError(f"{out}: already holds a run; choose a new folder with --out")
         out.mkdir(parents=True, exist_ok=True)
         store.save(run, out)
+        node_lists.write(run, options.cluster_file, out)
         (out / REPORT_FILE).write_text(dashboard.page(run), encoding="utf-8")
     except OSError as error:
         raise InputError(f"{out}: cannot write here: {error.strerror}") from None

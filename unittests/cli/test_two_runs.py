@@ -81,6 +81,7 @@ class TestMerge:
             "1 passed, in place of 1 failed."
         ]
         assert "2026-03-03" in Path("out/report.html").read_text()
+        assert Path("out/good_nodes.hosts").read_text().split() == ["n1", "n2", "n3"]
         assert results(full)["verdict"] == "fail"
 
     def test_a_skip_takes_no_failure_back_and_the_latest_rerun_counts(self, full):
