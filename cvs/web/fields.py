@@ -21,7 +21,7 @@ from cvs.text import shorten
 Kind = Literal["number", "numbers", "table", "choice", "choices"]
 
 _NUMERIC = ("number", "integer")
-_TABLE_ROW = re.compile(r"\s*([0-9]{1,15}(?:[KMGT]i?B?)?)\s*[=:]([^=:]+)", re.IGNORECASE)
+_TABLE_KEY = re.compile(r"[0-9]{1,15}([KMGT]i?B?)?", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,21 @@ class Field:
     @property
     def member(self) -> Schema:
         """The schema of one value, also where the field holds several."""
-        return self.schema.get("items") or self.schema.get("additionalProperties") or self.schema
+        part = self.schema
+        while inner := part.get("items") or part.get("additionalProperties"):
+            part = inner
+        return part
+
+    @property
+    def example(self) -> str:
+        if self.kind != "table":
+            return "numbers, with commas" if self.kind == "numbers" else ""
+        return "size/count=limit, ..." if self._depth > 1 else "size=limit, ..."
+
+    @property
+    def _depth(self) -> int:
+        """How many keys lead to a number of a table."""
+        return 1 + (self.schema["additionalProperties"] is not self.member)
 
     @property
     def choices(self) -> dict[str, Any]:
@@ -62,16 +76,23 @@ class Field:
                 raise InputError(f"{self.name}: use one of: {', '.join(self.choices)}")
             chosen = [self.choices[word] for word in typed]
             return chosen if self.kind == "choices" else chosen[0]
-        if self.kind != "table":
-            return typed[0]
-        rows = [_TABLE_ROW.fullmatch(row) for row in typed[0].split(",")]
-        if not all(rows):
-            raise InputError(f"{self.name}: write it like 1024=2.5, 1048576=40")
-        return {row[1]: row[2] for row in rows if row}
+        return self._table(typed[0]) if self.kind == "table" else typed[0]
 
-    def _shown(self, value: Any) -> str:
+    def _table(self, typed: str) -> dict[str, Any]:
+        table: dict[str, Any] = {}
+        for row in typed.split(","):
+            left, _, number = row.partition("=")
+            key = tuple(word.strip() for word in left.split("/"))
+            if len(key) != self._depth or not all(map(_TABLE_KEY.fullmatch, key)):
+                raise InputError(f"{self.name}: write it like {self.example} with numbers")
+            _put(table, key, number)
+        return table
+
+    def _shown(self, value: Any, above: str = "") -> str:
         if isinstance(value, dict):
-            return ", ".join(f"{name}={self._shown(each)}" for name, each in value.items())
+            return ", ".join(self._shown(each, f"{above}/{name}") for name, each in value.items())
+        if above:
+            return f"{above[1:]}={value}"
         if isinstance(value, list):
             return ", ".join(map(self._shown, value))
         if isinstance(value, bool):
@@ -102,11 +123,14 @@ def laid_over(
     result = copy.deepcopy(config)
     for field in offered:
         if typed := list(filter(str.strip, form.getlist(field.name))):
-            section = result
-            for name in field.key[:-1]:
-                section = section.setdefault(name, {})
-            section[field.key[-1]] = field.read(typed)
+            _put(result, field.key, field.read(typed))
     return result
+
+
+def _put(data: dict[str, Any], key: tuple[str, ...], value: Any) -> None:
+    for name in key[:-1]:
+        data = data.setdefault(name, {})
+    data[key[-1]] = value
 
 
 def _kind(part: Schema) -> Kind | None:
@@ -119,4 +143,4 @@ def _kind(part: Schema) -> Kind | None:
         return several.get(_kind(part.get("items", {})))
     others = part.get("additionalProperties")
     keyed_freely = isinstance(others, dict) and "enum" not in part.get("propertyNames", {})
-    return "table" if keyed_freely and _kind(others or {}) == "number" else None
+    return "table" if keyed_freely and _kind(others or {}) in ("number", "table") else None

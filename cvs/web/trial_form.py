@@ -16,7 +16,12 @@ from cvs.web.site import Site
 
 CONFIG_FILE = "config.json"
 
-_FURTHER_SECTIONS = {"preflight": ("host",), "fabric": ("topology",), "training": ("replay",)}
+_FURTHER_SECTIONS = {
+    "preflight": ("host",),
+    "fabric": ("topology",),
+    "ibperf": ("topology",),
+    "training": ("replay",),
+}
 _OWN_FIELDS = {"action", "nodes", "check", "baseline"}
 
 

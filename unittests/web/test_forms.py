@@ -60,7 +60,7 @@ def test_values_are_laid_over_the_config_that_the_console_started_with(client):
         "rccl.rccl_test_params.end_msg_size": "1 GiB",
         "rccl.rccl_test_params.step_function": " ",
         "rccl.rccl_test_params.data_types": ["half", "float"],
-        "rccl.results.all_reduce_perf.bus_bw": "1024=0.5, 1048576: 40 GB/s",
+        "rccl.results.all_reduce_perf.bus_bw": "1024=0.5, 1048576 = 40 GB/s",
     }
     answer = client.post("/trial/rccl", data=RCCL | form | {"action": "config"})
     assert json.loads(answer.text)["rccl"] == {
@@ -72,6 +72,13 @@ def test_values_are_laid_over_the_config_that_the_console_started_with(client):
         },
         "results": {"all_reduce_perf": {"bus_bw": {"1024": 0.5, "1048576": 40}}},
     }
+
+
+def test_a_limit_by_size_and_queue_pairs_is_shown_as_it_is_typed():
+    [field] = (f for f in EVERY_FIELD if f.name == "ibperf.expected_results.ib_write_bw")
+    typed, table = "8192/2=700.5, 8192/4=750.5", {"8192": {"2": 700.5, "4": 750.5}}
+    assert field.read([typed]) == table
+    assert field.standing({"ibperf": {"expected_results": {"ib_write_bw": table}}}) == typed
 
 
 @pytest.mark.parametrize(
