@@ -1,0 +1,22 @@
+"""Does a training step's traffic take as long on this cluster as it should?"""
+
+import pytest
+
+from cvs.workload import replay
+
+pytestmark = pytest.mark.training
+
+
+@pytest.mark.cases("trial", replay.trials)
+def test_replay(trial, testbed, check):
+    """With timed waits for compute, a step of the workload ends inside its limit."""
+    check.add(replay.run(testbed, trial))
+    check.assert_passed()
+
+
+def plan(cluster, config, platform):
+    yield from replay.plan(cluster, config)
+
+
+def seconds(cluster, config, platform):
+    return replay.seconds(cluster, config)
