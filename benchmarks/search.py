@@ -19,6 +19,6 @@ if __name__ == "__main__":
         took, used = time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
         found = json.loads(Path(out, "results.json").read_text())
     print(
-        f"{len(found['ranking'])} partitionings, {len(found['topologies'])} fabrics and the report: "
+        f"{len(found['ranking'])} partitionings, {len(found['topologies'])} fabrics, the report: "
         f"{took:.1f} s ({used.ru_utime + used.ru_stime:.1f} s of CPU), {used.ru_maxrss >> 10} MiB"
     )
