@@ -207,7 +207,7 @@ def main(request: dict[str, Any]) -> None:
             request["coordinator"],
             request["processes"],
             request["rank"],
-            cluster_detection_method="deactivate",  # Under Slurm it would take one GPU a process.
+            list(range(request["devices"])),  # Under Slurm it would take one GPU a process.
             initialization_timeout=request["patience"],
         )
     if jax.default_backend() != request["backend"]:

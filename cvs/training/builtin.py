@@ -84,6 +84,7 @@ def _train(
     request = {
         "steps": settings.builtin.steps,
         "backend": ready[head].backend,
+        "devices": ready[head].count,
         "processes": len(ready) if together else 1,
         "coordinator": f"[{address}]:{port}" if ":" in address else f"{address}:{port}",
         "patience": math.ceil(2 * patience),
