@@ -50,7 +50,8 @@ def own_mpi(write, mpicc):
     return {"mpi_params": {"mpi_dir": str(folder)}}
 
 
-def test_steps_overlap_and_a_long_schedule_travels():
+def test_steps_overlap_and_a_long_schedule_travels(monkeypatch):
+    monkeypatch.setattr("cvs.mpi.scratch._PIECE", 20_000)  # In pieces, as into a container.
     schedules = Schedules(4)
     for rank in range(4):
         schedules.compute(rank, 0.5, [schedules.compute(rank, 0.5)])
