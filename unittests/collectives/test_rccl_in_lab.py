@@ -43,6 +43,7 @@ def test_a_slow_link_fails_the_platforms_limit_and_is_named_by_its_rail(write):
     found = results()
     assert "below the limit of 304 GB/s" in found["checks"][0]["message"]
     assert suspects(found) == [("nic", "node02 bnxt_re3")]
+    assert "below the limit of 38 GB/s" in found["suspects"][0]["symptom"]
     assert found["good_nodes"] == ["node01", "node03"]
 
 

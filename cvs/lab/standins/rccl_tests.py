@@ -153,7 +153,7 @@ def _print_table(
         time_us = _LATENCY_US + size * factor / peak / 1e3
         algbw = size / time_us / 1e3
         figures.append(algbw * factor)
-        group = f"{time_us:9.1f}{algbw:8.2f}{algbw * factor:8.2f}{wrong:>7}"
+        group = f" {time_us:8.1f} {algbw:7.2f} {algbw * factor:7.2f} {wrong:>6}"
         count = size // parts // _ELEMENT_BYTES[data_type]
         print(f"{size:12}{count:14}{data_type:>10}{reduction:>8}{-1:8}{group}{group}")
     print("# Out of bounds values : 0 OK")
