@@ -37,7 +37,7 @@ def _hccl(source: Source, bounds: Bounds) -> Iterator[Case]:
 
 
 def _training(source: Source, bounds: Bounds) -> Iterator[Case]:
-    log = step_logs.parse(source.log.lines())
+    log = step_logs.parse(source.log.lines_with(step_logs.WORDS))
     yield Case(steps.judge(log, bounds.config.training.limits, node=source.log.name))
 
 

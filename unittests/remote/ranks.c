@@ -14,8 +14,7 @@ int main(int argc, char **argv) {
     MPI_Barrier(MPI_COMM_WORLD);
     gethostname(host, sizeof host);
     printf("%d/%d %s %s %s\n", rank, size, host, getenv("OWN"), getenv("SITE"));
-    /* MPICH 4.0 on UCX's TCP can hang in MPI_Finalize while a message is not yet acknowledged. */
-    for (int turn = 0, any; turn < 200; turn++, usleep(1000))
-        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &any, MPI_STATUS_IGNORE);
+    /* MPICH 4.0 on UCX's TCP hangs if one rank finalizes while another is still in an MPI call. */
+    sleep(1);
     return MPI_Finalize();
 }
