@@ -14,6 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import msgspec
+
 from cvs import cli
 from cvs.remote import Fleet
 from cvs.remote.transport import Unreachable
@@ -38,6 +40,17 @@ CONFIG = {"host": {"bios_version": "1.0.0"}, "preflight": {"qos": {"dcqcn": True
 STATES = ("healthy", "failing", "unreachable")
 
 _NONCES = (r"CVS_JOB=([0-9a-f]{32})", r"\\n([0-9a-f]{16}) %s")
+
+
+class Outcome(msgspec.Struct):
+    status: str
+    nodes: list[str]
+
+
+class Outline(msgspec.Struct):
+    """Little of a run is loaded: a child's peak memory starts at its parent's."""
+
+    checks: list[Outcome]
 
 
 def nonces(script):
@@ -118,10 +131,10 @@ def measure(folder, state, count):
 
 def verify(out, state, count):
     """A run that did less than its work would look fast."""
-    checks = json.loads((out / "results.json").read_text())["checks"]
+    checks = msgspec.json.decode((out / "results.json").read_bytes(), type=Outline).checks
     wanted = {"healthy": "passed", "failing": "failed", "unreachable": "error"}[state]
-    assert {check["status"] for check in checks} == {wanted}, f"see {out}"
-    assert len({node for check in checks for node in check["nodes"]}) == count
+    assert {check.status for check in checks} == {wanted}, f"see {out}"
+    assert len({node for check in checks for node in check.nodes}) == count
     return len(checks)
 
 
