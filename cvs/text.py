@@ -15,6 +15,8 @@ def without_colour(text: str) -> str:
 
 def printable(text: str) -> str:
     """Text that can steer neither a terminal nor a page."""
+    if text.isprintable():
+        return text
     return _UNSAFE.sub("\ufffd", without_colour(text).replace("\r\n", "\n"))
 
 

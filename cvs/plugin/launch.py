@@ -14,6 +14,10 @@ from cvs.plugin.options import INPUTS
 
 CACHE_FOLDER = ".cvs_cache"
 
+# Whatever else is installed stays out of a run, and each plugin costs time on every check.
+_PLUGINS = ["xdist", "metadata", "html", "benchmark"]
+_PLUGINS += ["no:doctest", "no:unittest", "no:threadexception", "no:unraisableexception"]
+
 
 @dataclass(frozen=True)
 class Collected:
@@ -36,6 +40,8 @@ def run(arguments: Sequence[str], plugins: Sequence[object] = ()) -> int:
     fixed += ["-o", f"cache_dir={Path(CACHE_FOLDER).absolute()}"]
     fixed += ["-o", "console_output_style=classic", "-o", "render_collapsed=all"]
     fixed += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # We are imported before pytest.
+    fixed += ["--disable-plugin-autoload", "--capture=no", *(f"-p{name}" for name in _PLUGINS)]
+    fixed += [] if any(word.startswith("--log") for word in arguments) else ["-pno:logging"]
     gc.set_threshold(100_000, 20, 100)  # Full collections are dear with ten thousand live items.
     return int(pytest.main([*fixed, *arguments], list(plugins)))
 

@@ -40,13 +40,15 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
         option.htmlpath = option.htmlpath or str(option.cvs_out / REPORT_FILE)
         option.xmlpath = option.xmlpath or str(option.cvs_out / _JUNIT_FILE)
         option.self_contained_html = True
-    if (worker := getattr(config, "workerinput", None)) and option.log_file:
+    if (worker := getattr(config, "workerinput", None)) and getattr(option, "log_file", None):
         option.log_file += f".{worker['workerid']}"  # Workers that share one file lose lines.
     return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    logging.getLogger("cvs" if config.option.log_file else "cvs.progress").setLevel(logging.INFO)
+    logging.getLogger("cvs" if config.getoption("log_file", None) else "cvs.progress").setLevel(
+        logging.INFO
+    )
     if INPUTS not in config.stash or hasattr(config, "workerinput") or config.option.collectonly:
         return
     if out := config.option.cvs_out:

@@ -59,9 +59,10 @@ class Progress:
 
     def finished(self, check: Check, total: int) -> None:
         self._done += 1
-        self._bar.update(self._task, completed=self._done, total=total)
-        if self._live and not check.bad:
-            return
+        if self._live:
+            self._bar.update(self._task, completed=self._done, total=total)
+            if not check.bad:
+                return
         line = Text.assemble((f"{check.status.upper():8}", _COLOURS[check.status]), check.name)
         repeated = check.status == "skipped" and check.message == self._last_message
         self._last_message = check.message

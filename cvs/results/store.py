@@ -21,7 +21,11 @@ _TAIL = b"\n]}\n"
 def save(run: Run, folder: Path) -> None:
     draft = folder / f".{FILE_NAME}.new"
     try:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(run), indent=1) + b"\n")
+        with draft.open("wb") as file:  # A check at a time: a large run is 50 MB.
+            file.write(_head(run))
+            for at, check in enumerate(run.checks):
+                file.write((b",\n" if at else b"\n") + msgspec.json.encode(check))
+            file.write(_TAIL)
         draft.replace(folder / FILE_NAME)
     finally:
         draft.unlink(missing_ok=True)
@@ -48,11 +52,17 @@ def schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Run)}
 
 
+def _head(run: Run) -> bytes:
+    """Everything up to the opening of the list of checks, which then take a line each."""
+    whole = msgspec.json.encode(msgspec.structs.replace(run, checks=[]))
+    return msgspec.json.format(whole, indent=1).rpartition(b"]")[0]
+
+
 class Journal:
     """Keeps results.json valid after every check, so that a killed run loses none."""
 
     def __init__(self, run: Run, folder: Path) -> None:
-        head = msgspec.json.encode(msgspec.structs.replace(run, checks=[])).removesuffix(b"]}")
+        head = _head(run)
         self._file = folder / FILE_NAME
         self._file.write_bytes(head + _TAIL)
         self._end = len(head)
