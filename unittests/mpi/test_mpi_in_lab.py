@@ -6,6 +6,7 @@ from pathlib import Path
 from cvs.lab.spec import Lab
 from cvs.mpi.catalogue import BENCHMARKS
 from unittests.support.commands import in_lab, results, statuses, suspects
+from unittests.support.slurm import in_allocation
 
 SENT = "tc -s -j qdisc show dev node02-0 >shaper.json"
 
@@ -50,3 +51,25 @@ def test_the_slowest_flows_name_a_slow_link_and_a_dead_host_stops_nobody(write):
         ["node03 (rank 2)", "node04 (rank 3)"],
     ]
     assert 10 < values("percent_of_ideal")[0] < 28
+
+
+def test_mpich_by_its_own_mpirun_and_both_mpis_by_srun(write):
+    for tool in ("mpirun", "mpicc"):
+        folder = write(f"mpich/bin/{tool}", f'#!/bin/sh\nexec /usr/bin/{tool}.mpich "$@"\n').parent
+    ring = {"collective": "all_reduce", "algorithm": "ring", "sizes": ["2M"]}
+    section = {"sizes": [1024], "duration": 0.01, "interfaces": ["rail0"], "trials": {"ring": ring}}
+    section["timeout"] = 30
+    write("open.json", {"mpi": section})
+    write("mpich.json", {"mpi": section | {"mpi_params": {"mpi_dir": str(folder)}}})
+    run = "cvs run mpi -k '{}' --config_file {}.json --out {}"
+    runs = [
+        run.format("test_trial or between and not multi_pair and not broadcast", "mpich", "out"),
+        "unset CLUSTER_FILE",
+        run.format("test_trial", "mpich", "srun-mpich"),
+        run.format("test_trial", "open", "srun-open"),
+    ]
+    assert in_allocation(2, " && ".join(runs)).status == 0
+    assert 10 < values("percent_of_ideal")[0] < 115
+    for out in ("srun-mpich", "srun-open"):
+        assert results(out)["verdict"] == "pass"
+        assert any("srun " in log.read_text() for log in Path(out, "logs").rglob("*.*"))

@@ -143,11 +143,12 @@ static void run_job(void) {
     free(text);
 }
 
-/* MPICH 4.0 over UCX's TCP can hang in MPI_Finalize while a message is not yet acknowledged. */
+/* MPICH 4.0 over UCX's TCP can hang in MPI_Finalize while a message is not yet acknowledged.
+ * Polling does not cure that; a pause with no MPI call does. */
 static void settle(void) {
 #ifdef MPICH
-    for (int turn = 0, found; turn < 200; turn++, rest(1e-3))
-        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world, &found, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    rest(1);
 #endif
 }
 

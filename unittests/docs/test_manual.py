@@ -1,0 +1,57 @@
+"""The manual's commands run, its links lead somewhere, and what is generated is up to date."""
+
+import os
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from unittests.support import ROOT
+from unittests.support.commands import in_lab, lab_turn, run
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# CI itself is `make test`; the others need a terminal, or have tests of their own.
+NOT_RUN = re.compile(r"make |\. |sudo |pip |salloc |sbatch |python benchmarks/|.*\bcvs serve")
+
+
+def commands(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    return [line for line in lines if line.strip() and not NOT_RUN.match(line)]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem
+)
+def test_the_commands_run(page, monkeypatch):
+    """Those for a real cluster run on a simulated one. To save time, a run takes only its first check."""
+    for name in ("input", "tests", "unittests", "conftest.py", "pyproject.toml"):
+        Path(name).symlink_to(ROOT / name)
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p unittests.support.first_check")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    # The status is 1 where a fault is planted, and 5 where the one check does not apply.
+    script = "".join(f"{line}\ncase $? in 0|1|5) ;; *) exit 9;; esac\n" for line in commands(page))
+    script = script.replace('echo \'{"node_dict"', ": '")  # The lab's file stands in for that one.
+    if "--cluster_file" in script or "--hosts" in script:
+        ran = in_lab(
+            "--simulate mi300x",
+            f"cp $CLUSTER_FILE cluster.json\n{script.replace('> cluster.json', '')}",
+        )
+    else:
+        with lab_turn():
+            ran = run("sh", "-c", script)
+    assert ran.status == 0
+    assert "no tests ran" not in ran.output
+    assert not re.search(r"^\d+ deselected", ran.output, re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_page_of_keys_is_that_of_the_schemas():
+    generator = runpy.run_path(str(ROOT / "scripts/generate.py"))
+    assert generator["KEYS_PAGE"].read_text() == generator["keys_page"](), "run scripts/generate.py"
