@@ -16,7 +16,7 @@ from cvs.text import suggest
 RUNS_FOLDER = Path("cvs-results")
 
 
-def add_inputs(parser: argparse.ArgumentParser) -> None:
+def add_cluster(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cluster_file",
         metavar="F",
@@ -24,6 +24,10 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         help="the nodes and how to reach them (default: $CLUSTER_FILE, or the Slurm job)",
     )
     parser.add_argument("--nodes", metavar="RANGE", help="only these, as in node[01-02],node07")
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    add_cluster(parser)
     parser.add_argument("--config_file", metavar="F", help="settings and limits")
 
 
@@ -82,6 +86,8 @@ def selection(words: list[str]) -> list[str]:
             paths.append(
                 word if Path(word.partition("::")[0]).exists() else str(bundled.ROOT / word)
             )
+        elif word.partition("::")[0].endswith(".py"):
+            raise InputError(f"{word}: the name of a file of checks must end in _cvs.py")
         else:
             raise InputError(f"no family {word!r}; {suggest(word, known)}")
     return [*dict.fromkeys(paths or [str(bundled.CHECKS)]), *rest]

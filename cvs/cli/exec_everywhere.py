@@ -22,7 +22,7 @@ _LONGEST_TIMEOUT = 604_800
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_inputs(parser)
+    arguments.add_cluster(parser)
     parser.add_argument("--timeout", type=float, default=60, metavar="S", help="default: 60")
     parser.add_argument("--json", action="store_true", help="print every node's result as JSON")
     parser.add_argument("--cmd", help="the command, as ROCm/cvs takes it")

@@ -21,6 +21,9 @@ def main(options: argparse.Namespace) -> int:
     platform = profiles()[cluster.platform or GENERIC]
     words = [*arguments.input_options(options), *arguments.selection(options.rest)]
     status, checks = launch.collect(words)
+    if not checks:
+        print("No check is selected; `cvs list` shows their names.")
+        return status
     lines = [
         f"Cluster   {cluster.name}: {fold(cluster.nodes)}{' (SIMULATED)' * cluster.simulated}",
         f"Platform  {platform.title if cluster.platform else 'to be detected, with its limits'}",

@@ -35,6 +35,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
             raise  # Not the findings' own assertion, which is made again below.
     finally:
         item.ihook.pytest_cvs_findings(item=item, findings=findings)
+    if "check" in getattr(item, "fixturenames", ()) and findings == Findings():
+        findings.gap("the check recorded nothing: no measurement, output or remark")
     findings.assert_passed()
     return None
 

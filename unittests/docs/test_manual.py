@@ -25,7 +25,7 @@ def commands(page):
     "page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem
 )
 def test_the_commands_run(page, monkeypatch):
-    """Those for a real cluster run on a simulated one. To save time, a run takes only its first check."""
+    """Those for a real cluster run on a simulated one. For speed, a run takes one check only."""
     for name in ("input", "tests", "unittests", "conftest.py", "pyproject.toml"):
         Path(name).symlink_to(ROOT / name)
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p unittests.support.first_check")

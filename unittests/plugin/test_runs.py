@@ -99,6 +99,7 @@ class TestStatuses:
 def test_passed(check): check.measure("x", 2, "s", Limit(min=1, source="here"))
 def test_failed(): assert 1 > 2
 def test_forgot_to_assert(check): check.measure("x", 0, "s", Limit(min=1, source="here"))
+def test_measured_nothing(check): pass
 def test_gap(check): check.gap("no tool")
 def test_defect(): {}["key"]
 def test_skipped(): raise NotApplicable("no Gaudi")
@@ -113,6 +114,7 @@ def test_set_up(broken): pass
             "test_passed": "passed",
             "test_failed": "failed",
             "test_forgot_to_assert": "failed",
+            "test_measured_nothing": "error",
             "test_gap": "error",
             "test_defect": "error",
             "test_skipped": "skipped",
