@@ -1,6 +1,7 @@
 """Put reruns, such as that of a repaired node, into the results and the report of the full run.
 
-The later result of each check counts. The runs given are left as they are.
+The later result of each check counts, but a failure stands until the limit that it broke is met.
+The runs given are left as they are.
 Exit status: 0 if the merged verdict is pass, 1 if it is not, 4 bad input.
 """
 

@@ -3,23 +3,39 @@
 from msgspec.structs import replace
 
 from cvs.errors import InputError
-from cvs.results import figures, verdict
-from cvs.results.model import Check, Run
-from cvs.text import fold
+from cvs.results import figures, judge, verdict
+from cvs.results.figures import Figure
+from cvs.results.model import Check, Limit, Measurement, Run
+from cvs.text import fold, plural
+
+# Under these a figure is taken in every run. Others, such as a counter's, come only with a fault.
+_CHOSEN_LIMITS = ("baseline", "config file")
+_MOST_REASONS = 8
+_STANDS = (
+    "Some failures stand, as the rerun did not meet the limits that they broke. "
+    "Rerun with the --config_file and --baseline of the full run."
+)
+_NOT_RETAKEN = "Some figures that broke a limit are not in the rerun that replaced their check."
 
 
 def merge(full: Run, rerun: Run) -> Run:
     """The times of the run stay those of `full`; each check keeps its own."""
     _refuse_strangers(full, rerun)
     checks = {figures.identity(check.id): check for check in full.checks}
-    taken, replaced = [], []
+    taken, replaced, upheld = [], [], False
     for check in rerun.checks:
         earlier = checks.get(name := figures.identity(check.id))
-        if earlier is None or _supersedes(check, earlier):
-            checks[name] = check
-            taken.append(check)
-            replaced += [earlier] if earlier else []
-    if not taken:
+        if earlier and not _supersedes(check, earlier):
+            continue
+        broken = _broken_limits(earlier, check) if earlier else {}
+        if earlier and (reasons := _unmet(broken, check)):
+            checks[name], upheld = _upheld(earlier, rerun, reasons), True
+            continue
+        lacking = broken.keys() - figures.figures(check.measurements).keys()
+        checks[name] = replace(check, notes=check.notes + [_NOT_RETAKEN] * bool(lacking))
+        taken.append(check)
+        replaced += [earlier] if earlier else []
+    if not (taken or upheld):
         raise InputError(
             f"the rerun of {rerun.started} measured nothing later than the run of "
             f"{full.started}; give the full run first"
@@ -30,7 +46,8 @@ def merge(full: Run, rerun: Run) -> Run:
         nodes=list(dict.fromkeys(full.nodes + rerun.nodes)),
         checks=list(checks.values()),
         not_run=[name for key, name in not_run.items() if key not in checks],
-        notes=[*_own_notes(full), *_own_notes(rerun), _record(rerun, taken, replaced)],
+        notes=_notes(full, rerun, list(checks.values()))
+        + ([_record(rerun, taken, replaced)] if taken else []),
     )
     return verdict.conclude(merged)
 
@@ -48,6 +65,60 @@ def _supersedes(check: Check, earlier: Check) -> bool:
     if check.status == "skipped" and not check.waiver:
         return earlier.status == "skipped"
     return set(check.nodes) >= set(earlier.nodes) or check.bad or not earlier.bad
+
+
+def _broken_limits(earlier: Check, check: Check) -> dict[Figure, Limit]:
+    """Those that `check` must meet to take a failure back, however it was judged itself."""
+    if not earlier.bad or check.status == "failed" or check.waiver:
+        return {}
+    return {
+        figure: found.limit
+        for found in earlier.measurements
+        if found.limit and judge.breach(found) and (figure := figures.figure_of(found))
+    }
+
+
+def _unmet(limits: dict[Figure, Limit], check: Check) -> list[str]:
+    values, reasons = figures.figures(check.measurements), []
+    for figure, limit in limits.items():
+        if figure in values:
+            again = Measurement(
+                figure.name, values[figure], figure.unit, dict(figure.labels), limit
+            )
+            if breach := judge.breach(again):
+                reasons.append(f"{breach} ({limit.source})")
+        elif limit.source.startswith(_CHOSEN_LIMITS):
+            reasons.append(f"{figure}: not measured")
+    return reasons
+
+
+def _upheld(earlier: Check, rerun: Run, reasons: list[str]) -> Check:
+    said = [f"in the rerun of {rerun.started}: {reason}" for reason in reasons[:_MOST_REASONS]]
+    return replace(
+        earlier,
+        message="\n".join([earlier.message, *said]).strip(),
+        notes=list(dict.fromkeys([*earlier.notes, _STANDS])),
+    )
+
+
+def _notes(full: Run, rerun: Run, checks: list[Check]) -> list[str]:
+    """A note that counts checks is counted again."""
+    notes = _own_notes(full) + _own_notes(rerun)
+    counts = unlimited_notes(full.checks) + unlimited_notes(rerun.checks)
+    kept = [note for note in notes if note not in counts]
+    return kept if kept == notes else kept + unlimited_notes(checks)
+
+
+def unlimited_notes(checks: list[Check]) -> list[str]:
+    """What `cvs judge` says of the checks that passed with no limit on their speed."""
+    speeds = (
+        [found for found in check.measurements if found.unit in ("GB/s", "Gb/s", "us", "s")]
+        for check in checks
+        if check.status == "passed"
+    )
+    count = sum(bool(own) and not any(found.limit for found in own) for own in speeds)
+    note = f"No limit on speed applied to {plural(count, 'check')} that passed."
+    return [f"{note} Give --config_file or --platform."] if count else []
 
 
 def _own_notes(run: Run) -> list[str]:
