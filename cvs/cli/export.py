@@ -9,6 +9,7 @@ from cvs.report import prometheus, spreadsheet
 from cvs.results import store
 
 _FORMATS = {"csv": spreadsheet.render, "prometheus": prometheus.render}
+_ENDINGS = {"": "csv", ".csv": "csv", ".prom": "prometheus"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,15 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--format",
         type=str.lower,
         choices=_FORMATS,
-        help="default: prometheus if FILE ends in .prom, else csv",
+        help="default: by the ending of FILE (.csv or .prom); csv if there is none",
     )
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
 
 
 def main(options: argparse.Namespace) -> int:
     out = options.out
-    implied = "prometheus" if out and out.suffix == ".prom" else "csv"
-    data = _FORMATS[options.format or implied](store.load(options.run)).encode()
+    data = _FORMATS[options.format or _implied_format(out)](store.load(options.run)).encode()
     if out is None:
         sys.stdout.buffer.write(data)
         return 0
@@ -36,6 +36,16 @@ def main(options: argparse.Namespace) -> int:
     except OSError as error:
         raise InputError(f"{out}: {error.strerror}") from None
     return 0
+
+
+def _implied_format(out: Path | None) -> str:
+    ending = out.suffix.lower() if out else ""
+    if ending not in _ENDINGS:
+        raise InputError(
+            f"{out}: cannot write {ending} files; name a .csv file, which Excel opens, "
+            "or a .prom file, or give --format"
+        )
+    return _ENDINGS[ending]
 
 
 def _replace(file: Path, data: bytes) -> None:

@@ -4,10 +4,12 @@ import argparse
 from pathlib import Path
 
 from rich.console import Console
+from rich.text import Text
 
 from cvs.errors import InputError
-from cvs.report import REPORT_FILE, console, dashboard
+from cvs.report import REPORT_FILE, console, dashboard, prediction
 from cvs.results import store
+from cvs.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +19,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    run = store.load(options.run)
-    report = (options.run if options.run.is_dir() else options.run.parent) / REPORT_FILE
+    file = options.run / store.FILE_NAME if options.run.is_dir() else options.run
+    run, report = store.load(file), file.parent / REPORT_FILE
+    predicted = prediction.saved_in(file)
+    page = prediction.page(predicted) if predicted else dashboard.page(run)
     try:
-        report.write_text(dashboard.page(run), encoding="utf-8")
+        report.write_text(page, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{report}: {error.strerror}") from None
-    console.summarise(Console(highlight=False, soft_wrap=True), run, str(report), None)
+    terminal = Console(highlight=False, soft_wrap=True)
+    if predicted:
+        prediction.show(terminal, predicted)
+        terminal.print(Text(printable(f"Report: {report}")))
+    else:
+        console.summarise(terminal, run, str(report), None)
     return 0

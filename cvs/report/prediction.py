@@ -1,8 +1,10 @@
 """A prediction on the terminal and as a page. Both show the same tables."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from markupsafe import Markup
 from rich import box
 from rich.console import Console
@@ -10,12 +12,13 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from cvs import __version__
+from cvs.errors import InputError
 from cvs.report import charts, dashboard
 from cvs.results import units
 from cvs.results.model import Table
 from cvs.text import plural, printable
 from cvs.workload.estimate import Estimate
-from cvs.workload.prediction import WARNING, Prediction
+from cvs.workload.prediction import WARNING, Prediction, is_one
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,6 +32,18 @@ _COMPUTE = {
     "compute": "#1f5fa8",
 }
 _TRAFFIC = {"collective": "#d97706", "send or receive": "#be185d"}
+
+
+def saved_in(file: Path) -> Prediction | None:
+    """None for a run that was measured. `store.load` must have accepted the file."""
+    if not is_one(file):
+        return None
+    try:
+        found = msgspec.json.decode(file.read_text(encoding="utf-8-sig"), type=Prediction)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{file}: not a prediction of cvs: {error}") from None
+    found.notes = [note for note in found.notes if note != WARNING]
+    return found
 
 
 def show(console: Console, prediction: Prediction) -> None:
@@ -47,6 +62,12 @@ def show(console: Console, prediction: Prediction) -> None:
 
 
 def page(prediction: Prediction) -> str:
+    around = dashboard.templates().get_template("prediction_page.html")
+    return printable(around.render(prediction=prediction, body=Markup(render(prediction))))
+
+
+def render(prediction: Prediction) -> str:
+    """To go inside a page."""
     ranks = len({row.rank for row in prediction.timeline})
     inches = (11, 1.2 + 0.45 * ranks)
     timeline = ranks and Markup(charts.svg(inches, lambda axes: _draw_timeline(axes, prediction)))

@@ -24,7 +24,7 @@ class Comparison:
     better: list[Difference] = field(default_factory=list)
     changed: list[Difference] = field(default_factory=list)
     checks: int = 0
-    """How many are in both runs, and were not skipped in both."""
+    """How many are in both runs, and have a status or a figure to compare."""
     figures: int = 0
     unmatched: dict[str, int] = field(default_factory=lambda: defaultdict(int))
 
@@ -62,7 +62,6 @@ def compare(old: Run, new: Run, tolerance: float = figures.DEFAULT_TOLERANCE) ->
 
 
 def _compare_status(old: Check, new: Check, found: Comparison) -> None:
-    found.checks += not old.status == new.status == "skipped"
     if old.status != new.status:
         broke, mended = new.bad and not old.bad, old.bad and new.status == "passed"
         section = found.worse if broke else found.better if mended else found.changed
@@ -72,7 +71,10 @@ def _compare_status(old: Check, new: Check, found: Comparison) -> None:
 def _compare_figures(old: Check, new: Check, found: Comparison) -> None:
     before, after = figures.figures(old.measurements), figures.figures(new.measurements)
     found.unmatched["with figures that the other run lacks"] += before.keys() != after.keys()
-    for figure in (figure for figure in after if figure in before):
+    shared = [figure for figure in after if figure in before]
+    # A prediction and a waived check are `skipped`, and yet have figures.
+    found.checks += bool(shared) or not old.status == new.status == "skipped"
+    for figure in shared:
         found.figures += 1
         was, now = before[figure], after[figure]
         if way := figures.moved(was, now, found.tolerance):

@@ -1,12 +1,13 @@
 """The list of runs, their reports and files, two compared, and trends."""
 
 import threading
+from itertools import combinations
 
 from flask import Blueprint, Response, abort, render_template, request, send_file
 from flask.typing import ResponseReturnValue as Page
 from markupsafe import Markup
 
-from cvs.report import charts, dashboard, spreadsheet, trend
+from cvs.report import charts, dashboard, prediction, spreadsheet, trend
 from cvs.results import Run, comparison, figures, store
 from cvs.web import guard
 from cvs.web.runs import Entry, Runs
@@ -27,13 +28,16 @@ def pages(runs: Runs) -> Blueprint:
 
     @routes.get("/")
     def index() -> Page:
-        return render_template("runs.html", entries=runs.entries())
+        entries = runs.entries()
+        return render_template("runs.html", entries=entries, pair=_latest_pair(entries))
 
     @routes.get("/runs/<name>")
     def report(name: str) -> Page:
         """Drawn from results.json: a page found in the folder could hold anybody's script."""
+        run = runs.load(name)
+        predicted = prediction.saved_in(runs.file(name, store.FILE_NAME) or abort(404))
         with _DRAWING:
-            drawn = Markup(dashboard.render(runs.load(name)))
+            drawn = Markup(prediction.render(predicted) if predicted else dashboard.render(run))
         policy = {"Content-Security-Policy": f"{guard.POLICY}; script-src 'unsafe-inline'"}
         return render_template("report.html", name=name, dashboard=drawn), policy
 
@@ -54,6 +58,22 @@ def pages(runs: Runs) -> Blueprint:
         return _trend(runs, name, request.args.get("of", ""), request.args.get("node", ""))
 
     return routes
+
+
+def _latest_pair(entries: list[Entry]) -> tuple[str, str] | None:
+    """The old and the new run to offer: of one cluster if any two are, and never mixed."""
+    sound = [(entry.name, entry.run) for entry in entries if entry.run]
+    pairs = (
+        (old.cluster != new.cluster, (old_name, new_name))
+        for (new_name, new), (old_name, old) in combinations(sound, 2)
+        if old.simulated == new.simulated
+    )
+    fallback = None
+    for apart, names in pairs:
+        if not apart:
+            return names
+        fallback = fallback or names
+    return fallback
 
 
 def _comparison(runs: Runs, old: str, new: str) -> str:

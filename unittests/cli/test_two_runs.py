@@ -2,11 +2,13 @@
 
 import csv
 import io
+import json
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+from cvs import bundled
 from cvs.cli import main
 from cvs.results import Limit, Measurement, Suspect
 from unittests.support.commands import results, statuses
@@ -19,7 +21,34 @@ def latency(value):
     return Measurement("latency", value, "us")
 
 
+def limited(value, least, source="baseline of 100 Gb/s", **labels):
+    return replace(rate(value, **labels), limit=Limit(min=least, source=source))
+
+
+def predicted(out, **keys):
+    job = {"model": "llama3.1-8b", "gpu": "H100", "gpus": 16, "global_batch": 32} | keys
+    Path("job.json").write_text(json.dumps(job))
+    assert main(["emulate", "job.json", "--search", "--out", out]) == 0
+    return out
+
+
+def test_report_draws_a_prediction_as_emulate_did(capsys):
+    example = bundled.EXAMPLES / "workloads/llama3.1-8b.json"
+    assert main(["emulate", str(example), "--search", "--out", "out"]) == 0
+    page, said = Path("out/report.html"), capsys.readouterr().out
+    first = page.read_text()
+    page.unlink()
+    assert main(["report", "out"]) == 0
+    assert "<svg" in first and (page.read_text(), capsys.readouterr().out) == (first, said)
+
+
 class TestCompare:
+    def test_two_predictions_are_compared(self, capsys):
+        old, new = predicted("old"), predicted("new", gpu="A100")
+        assert main(["compare", old, new]) == 1
+        assert capsys.readouterr().out.endswith("1 check and 7 figures, with 10% allowed.\n")
+        assert main(["compare", old, old]) == 0
+
     def test_it_sorts_differences_into_worse_better_and_changed(self, capsys):
         def kernel(version):
             return {node: {"kernel": version, "firmware": "1"} for node in ("n1", "n2")}
@@ -93,6 +122,47 @@ class TestMerge:
         both = saved("both", replace(check("n1", status="failed"), nodes=["n1", "n2"]), check("n3"))
         assert main(["merge", both, saved("again", check("n1"), check("n3"), day=2)]) == 1
 
+    @pytest.mark.parametrize("source", ["baseline of 100 Gb/s", "config file"])
+    @pytest.mark.parametrize(
+        ("again", "said"),
+        [
+            (rate(70), "n1: 70 Gb/s, below the limit of 90 Gb/s"),
+            (limited(89, 10), "n1: 89 Gb/s, below the limit of 90 Gb/s"),
+            (rate(99, size=8), "n1 bandwidth: not measured"),
+        ],
+    )
+    def test_a_laxer_rerun_takes_no_failure_back(self, capsys, source, again, said):
+        full = saved("full", check("n1", limited(70, 90, source), status="failed"))
+        assert main(["merge", full, saved("lax", check("n1", again), day=2), "--out", "out"]) == 1
+        merged = results()
+        assert (merged["verdict"], merged["good_nodes"]) == ("fail", [])
+        assert said in merged["checks"][0]["message"]
+        assert "Some failures stand" in capsys.readouterr().out
+        mended = saved("mended", check("n1", rate(90)), day=3)
+        assert main(["merge", "out", mended, "--out", "last"]) == 0
+        assert len(results("last")["notes"]) == 1
+
+    def test_steps_meet_the_broken_limit_by_their_median(self):
+        full = saved("full", check("n1", limited(70, 90, step=1), status="failed"))
+        steps = (rate(value, step=at) for at, value in enumerate((20, 95, 96)))
+        assert main(["merge", full, saved("again", check("n1", *steps), day=2)]) == 0
+
+    def test_a_figure_that_comes_only_with_a_fault_may_go_but_is_noted(self):
+        rise = Measurement("drop_rise", 9, "", limit=Limit(max=0, source="counter"))
+        full = saved("full", check("n1", rise, status="failed"))
+        assert main(["merge", full, saved("again", check("n1"), day=2), "--out", "out"]) == 0
+        assert "are not in the rerun" in results()["notes"][-1]
+
+    @pytest.mark.parametrize(("again", "left"), [(rate(9), "2 checks"), (limited(9, 1), "1 check")])
+    def test_a_note_that_counts_checks_is_counted_again(self, again, left):
+        note = "No limit on speed applied to {} that passed. Give --config_file or --platform."
+        both = check("n1", rate(9)), check("n2", rate(9))
+        full = saved("full", *both, notes=[note.format("2 checks")])
+        notes = [] if again.limit else [note.format("1 check")]
+        rerun = saved("again", check("n2", again), day=2, notes=notes)
+        assert main(["merge", full, rerun, "--out", "out"]) == 0
+        assert results()["notes"][:-1] == [note.format(left)]
+
     def test_a_run_is_whole_only_when_nothing_is_left_out(self):
         again = saved("again", check("n1"), check("n2"), day=2)
         stopped = saved("stopped", check("n1"), not_run=[check("n2").id])
@@ -138,6 +208,13 @@ class TestExport:
         assert values[f"cvs_run_passed{{{common}}}"] == "0"
         assert values[f'cvs_suspect{{{common},kind="nic",part="n2 x0"}}'] == "1"
         assert lines[-4].endswith(r'device="=cmd|\"x\"\n\\",node="n2",label_unit="3"} -1.5')
+
+    def test_an_ending_that_promises_another_format_is_refused(self, run, capsys):
+        assert main(["export", run, "--out", "x.xlsx"]) == 4
+        assert "name a .csv file" in capsys.readouterr().err and not Path("x.xlsx").exists()
+        assert main(["export", run, "--out", "x.txt", "--format", "csv"]) == 0
+        assert main(["export", run, "--out", "X.CSV"]) == 0
+        assert Path("X.CSV").read_text() == Path("x.txt").read_text()
 
     @pytest.mark.parametrize("out", ["run", "run/results.json", "missing/run.csv"])
     def test_it_spoils_no_run(self, run, out):

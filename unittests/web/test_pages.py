@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from cvs import bundled
+from cvs.cli import main
 from unittests.support.commands import results
 from unittests.support.processes import eventually, running
 from unittests.support.runs import check, rate, saved
@@ -28,6 +30,27 @@ def test_a_damaged_run_is_shown_as_damaged_beside_the_sound_ones(client, write):
     assert pipe.startswith("pipe damaged") and "damaged cut/results.json: not a results" in cut
     assert client.get("/runs/cut").status_code == 400
     assert "never mixed" in client.get("/compare?old=older&new=newer").text
+
+
+def test_the_runs_offered_for_comparing_can_be_compared(client):
+    def offered():
+        return re.findall(r"<option[^>]* selected[^>]*>([^<]*)", client.get("/").text)
+
+    saved("runs/a", check("n1"))
+    saved("runs/b", check("n1"), day=2, simulated=True)
+    assert offered() == []
+    saved("runs/c", check("n1"), day=3, cluster="west")
+    assert offered() == ["a", "c"]
+    saved("runs/d", check("n1"), day=4)
+    assert offered() == ["a", "d"]
+
+
+def test_a_prediction_has_its_own_page(client):
+    example = bundled.EXAMPLES / "workloads/llama3.1-8b.json"
+    assert main(["emulate", str(example), "--search", "--out", "runs/e1"]) == 0
+    page = client.get("/runs/e1").text
+    assert "that fit in memory" in page and "<svg" in page.partition('id="cvs-timeline"')[2]
+    assert page.count("PREDICTED") == page.count("<html") == 1
 
 
 def test_a_trend_follows_one_cluster_and_leaves_simulated_runs_out(client):
