@@ -29,6 +29,26 @@ def nccl_limits(table: Table, config: Config, platform: Platform) -> dict[int, L
     return {last.size: limit} if limit and last.size >= _LARGE and len(table.groups) < 2 else {}
 
 
+def why_no_nccl_limit(table: Table, platform: Platform) -> str:
+    """Empty where the platform has no limits for these tools at all."""
+    if not any(name.startswith("rccl.") for name in platform.limits):
+        return ""
+    if max((row.size for row in table.rows), default=0) < _LARGE:
+        return f"the platform's limits need a sweep that reaches {units.size(_LARGE)}"
+    if len(table.groups) > 1:
+        return "the platform's limits are not for ranks that are split into groups"
+    if not table.collective:
+        return "the output does not show which collective it is of"
+    return f"the platform has no limit for {table.collective} on this number of nodes"
+
+
+def why_no_hccl_limit(platform: Platform) -> str:
+    if not any(name.startswith("hccl.") for name in platform.limits):
+        return ""
+    sizes = ", ".join(f"{name} at {units.size(n)}" for name, n in hccl_trials.JUDGED_SIZES.items())
+    return f"the platform's limits need both bandwidths, from whole nodes, of {sizes}"
+
+
 def hccl_limit(row: hccl_demo.Row, config: Config, platform: Platform) -> Limit | None:
     """The limit of a result that shows its rank count, and is of the size that is judged."""
     if not row.ranks or row.collective not in hccl_trials.JUDGED_SIZES:

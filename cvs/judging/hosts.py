@@ -1,6 +1,7 @@
 """The output of `rdma link` and of `lspci -vv`. Every port that is listed is taken to be in use."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from cvs.host import links, pcie
@@ -13,7 +14,9 @@ from cvs.tools import lspci, rdma_link
 _RDMA_SIGN = re.compile(
     r'^\s*(?:link|\d+/\d+:) \S+/\d+.* state |"physical_state" *:|Failed to open NETLINK_RDMA'
 )
-_RDMA_LINE = re.compile(r"^\s*(?:link|\d+/\d+:) \S+/", re.MULTILINE)
+_RDMA_LINE = re.compile(
+    r'^\s*(?:link|\d+/\d+:) \S+/|"ifname"|^\s*\[\s*\{(?![^{}]*"ifname")', re.MULTILINE
+)
 _LSPCI_SIGN = re.compile(
     r"^(?:[0-9a-f]{4,}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7] [\w -]+(?: \[\w{4}\])?: "
     r"|^\s*(?:Capabilities: [<\[]|LnkSta:|ACSCtl:)"
@@ -21,13 +24,41 @@ _LSPCI_SIGN = re.compile(
 
 
 def _rdma(source: Source, bounds: Bounds) -> Iterator[Case]:
+    listings = []
     for host, text in source.texts():
-        yield Case(_links(text, host or source.log.name, bounds), [host] if host else [])
+        listed = rdma_link.parse(text)
+        *earlier, last = _listings(listed)
+        listings += [(host, own, False) for own in earlier]
+        listings.append((host, last, len(listed) < len(_RDMA_LINE.findall(text))))
+    limit = _fewest_links([own for host, own, _ in listings if host and own], bounds)
+    for host, listed, cut in listings:
+        findings = _links(listed, cut, host or source.log.name, limit)
+        yield Case(findings, [host] if host else [], host)
 
 
-def _links(text: str, node: str, bounds: Bounds) -> Findings:
-    findings, listed = Findings(), rdma_link.parse(text)
-    if not listed or len(listed) < len(_RDMA_LINE.findall(text)):
+def _listings(listed: list[rdma_link.Link]) -> list[list[rdma_link.Link]]:
+    """A port that comes again begins the output of another call."""
+    listings: list[dict[tuple[str, int], rdma_link.Link]] = [{}]
+    for link in listed:
+        if (link.device, link.port) in listings[-1]:
+            listings.append({})
+        listings[-1][link.device, link.port] = link
+    return [list(ports.values()) for ports in listings]
+
+
+def _fewest_links(of_hosts: list[list[rdma_link.Link]], bounds: Bounds) -> Limit | None:
+    if expected := bounds.config.rdma.nic_count or bounds.platform.backend_nics:
+        return Limit(min=expected, source="expected backend NICs")
+    if len(of_hosts) < 2:
+        return None
+    counts = Counter(map(len, of_hosts))
+    usual = max(counts, key=lambda count: (counts[count], count))
+    return Limit(min=usual, source="the other hosts in the log")
+
+
+def _links(listed: list[rdma_link.Link], cut: bool, node: str, limit: Limit | None) -> Findings:
+    findings = Findings()
+    if cut or not listed:
         findings.gap(f"{node}: {'a line is cut off' if listed else 'no RDMA link is listed'}")
     for link in (link for link in listed if not link.active):
         symptom, (cause, remedy) = f"{link.state} and {link.physical_state}", links.trouble(link)
@@ -37,15 +68,14 @@ def _links(text: str, node: str, bounds: Bounds) -> Findings:
         )
         findings.fault(f"{node} {device}: {symptom}", suspect)
     if listed:
-        expected = bounds.config.rdma.nic_count or bounds.platform.backend_nics
-        limit = Limit(min=expected, source="expected backend NICs") if expected else None
         findings.measure("active_links", sum(link.active for link in listed), "", limit, node=node)
     return findings
 
 
 def _lspci(source: Source, bounds: Bounds) -> Iterator[Case]:
     for host, text in source.texts():
-        yield Case(_devices(lspci.parse(text), host or source.log.name), [host] if host else [])
+        findings = _devices(lspci.parse(text), host or source.log.name)
+        yield Case(findings, [host] if host else [], host)
 
 
 def _devices(devices: list[lspci.Device], node: str) -> Findings:
@@ -89,6 +119,7 @@ RDMA = Tool(
     ("physical_state", "NETLINK_RDMA"),
     _RDMA_SIGN.search,
     _rdma,
+    torn=lambda line: not line.rstrip().endswith("]"),
 )
 LSPCI = Tool(
     "lspci",
@@ -97,4 +128,5 @@ LSPCI = Tool(
     (" bridge", " controller", " accelerators", "Capabilities: ", "LnkSta:", "ACSCtl:"),
     _LSPCI_SIGN.search,
     _lspci,
+    torn=bool,
 )

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,11 @@ STANDARD_INPUT = "-"
 
 _BLOCK = 1 << 20
 _DEBUG_MARKS = (" NCCL INFO ", " NCCL TRACE ", " UCX  DEBUG ", " UCX  TRACE ")
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
+_DATE = r"\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d "
+# As ts, kubectl, docker and CI services put before each line.
+_TIMESTAMP = re.compile(rf"\n\[?(?:{_DATE})?{_TIME}\]?:?(?:[ \t]|(?=\n))")
+_SAMPLED = 1 << 14
 _GZIP = b"\x1f\x8b"
 
 
@@ -32,14 +38,14 @@ class LogFile:
         self._text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="replace")
 
     def blocks(self) -> Iterator[str]:
-        """The text in pieces of whole lines."""
+        """The text in pieces of whole lines, without their timestamps."""
         self._text.seek(0)
         left = LARGEST_LOG
         while block := self._text.read(_BLOCK):
             block += self._text.readline(LONGEST_LINE)
             if (left := left - len(block)) < 0:
                 raise _too_large(self.name)
-            yield block
+            yield without_timestamps(block)
 
     def lines(self) -> Iterator[str]:
         for block in self.blocks():
@@ -65,7 +71,8 @@ class LogFile:
 def spans(block: str, words: Sequence[str]) -> Iterator[tuple[int, int]]:
     """Where the lines with each word start and end. Many times quicker than a look at each line."""
     for word in words:
-        at = block.find(word)
+        # One character is found many times quicker than a word.
+        at = block.find(word) if all(letter in block for letter in word) else -1
         while at >= 0:
             end = _line_end(block, at)
             yield block.rfind("\n", 0, at) + 1, end
@@ -74,6 +81,12 @@ def spans(block: str, words: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 def _line_end(block: str, at: int) -> int:
     return block.find("\n", at) + 1 or len(block)
+
+
+def without_timestamps(block: str) -> str:
+    if not _TIMESTAMP.search(f"\n{block[:_SAMPLED]}{block[-_SAMPLED:]}"):
+        return block
+    return _TIMESTAMP.sub("\n", f"\n{block}")[1:]
 
 
 def without_debug(block: str) -> str:

@@ -11,23 +11,12 @@ from cvs.tools import osu
 # A column's factor and unit. All the others are times.
 _UNITS = {"bandwidth": (1e-3, "GB/s"), "message_rate": (1, "messages/s"), "overlap": (1, "%")}
 _NO_FIGURE = "iterations"
-# With no footer, only the launcher's last words show that a sweep did not end by itself.
-_ENDED_EARLY = re.compile(
-    r"^.{0,200}?(?:exited on signal|MPI_ABORT was invoked|BAD TERMINATION|Segmentation fault"
-    r"|returned\s+a non-zero exit code|exited with non-zero status|CANCELLED AT|srun: error).*",
-    re.MULTILINE,
-)
 
 
 def _cases(source: Source, bounds: Bounds) -> Iterator[Case]:
     for host, text in source.texts():
-        subject = host or source.log.name
-        tables = osu.parse(text.splitlines())
-        for table in tables:
-            findings = _judge(table, subject, bounds)
-            if table is tables[-1] and (last_words := _ENDED_EARLY.search(text)):
-                findings.gap(f"{subject}: the job ended early: {last_words[0].strip()}")
-            yield Case(findings)
+        for table in osu.parse(text.splitlines()):
+            yield Case(_judge(table, host or source.log.name, bounds), host=host)
 
 
 def _judge(table: osu.Table, subject: str, bounds: Bounds) -> Findings:
@@ -81,8 +70,9 @@ def _limits(table: osu.Table, bounds: Bounds) -> dict[tuple[str, int], Limit]:
 TOOL = Tool(
     "osu",
     "mpi",
-    "The sweep moved the right data, and its figures are inside the limits.",
+    "The sweep moved the right data, and no row is torn.",
     ("# OSU MPI",),
     osu.is_title,
     _cases,
+    torn=re.compile(r"^(?:\S+: )?\s*[\d#]").search,
 )

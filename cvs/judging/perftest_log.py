@@ -15,7 +15,22 @@ _FILLS_A_LINK = 64 << 10
 def _cases(source: Source, bounds: Bounds) -> Iterator[Case]:
     for host, text in source.texts():
         for report in perftest.parse_all(text):
-            yield Case(_judge(report, host or source.log.name, bounds), [host] if host else [])
+            findings = _judge(report, host or source.log.name, bounds)
+            yield Case(findings, [host] if host else [], host, _why_no_limit(report, bounds))
+
+
+def _why_no_limit(report: perftest.Report, bounds: Bounds) -> str:
+    if not any(name.startswith("ibperf.") for name in bounds.platform.limits):
+        return ""
+    if _fills_a_path(report):
+        return f"the platform has no limit for {'GPU' if report.gpu_memory else 'host'} memory"
+    size = units.size(_FILLS_A_LINK)
+    return f"the platform's limits are for `ib_write_bw -b`, both ways, at {size} or more"
+
+
+def _fills_a_path(report: perftest.Report) -> bool:
+    large = any(row.size >= _FILLS_A_LINK for row in report.rows)
+    return report.tool == "ib_write_bw" and report.bidirectional and large
 
 
 def _judge(report: perftest.Report, subject: str, bounds: Bounds) -> Findings:
@@ -63,18 +78,17 @@ def _limits(report: perftest.Report, bounds: Bounds) -> dict[int, Limit]:
         for point, limit in bounds.config.ibperf.limits.items()
         if (point.tool, point.qps, point.bidirectional) == run
     }
-    largest = max((row.size for row in report.rows), default=0)
-    if report.tool == "ib_write_bw" and report.bidirectional and largest >= _FILLS_A_LINK:
+    if _fills_a_path(report):
         path = "gpu_to_gpu" if report.gpu_memory else "through_switch"
         if limit := of_path(path, bounds.config, bounds.platform):
-            limits.setdefault(largest, limit)
+            limits.setdefault(max(row.size for row in report.rows), limit)
     return limits
 
 
 TOOL = Tool(
     "perftest",
     "ibperf",
-    "The run finished without an error, and its bandwidth or latency is inside the limits.",
+    "The run finished without an error.",
     ("Test", "#bytes", "Waiting for client", "socket conn"),
     perftest.recognises,
     _cases,

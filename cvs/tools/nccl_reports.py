@@ -14,6 +14,11 @@ _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, Overf
 _FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
 # C++ prints these bare, and JSON has no word for them.
 _NOT_FINITE = re.compile(r"(?<=:)\s*(-?(?:nan|inf))\b")
+_FILE_START = re.compile(
+    r'(?=\{\s*"version"\s*:\s*\d+\s*,\s*"start_time")|(?:^|(?<=\]))(?=\[\s*\{\s*"(?:numCycle|name)")'
+    r"|^(?=(?:numCycle, ?)?collective,)",
+    re.MULTILINE,
+)
 _LAST_FIELDS = ("size", "type", "redop", "inPlace", "time", "algBw", "busBw", "wrong")
 _NAMES = {"allreduce": "all_reduce", "allgather": "all_gather", "reducescatter": "reduce_scatter"}
 _MOST_RANKS = 1 << 20
@@ -22,6 +27,12 @@ Record = dict[str, Any]
 
 
 def parse(text: str) -> list[Table]:
+    """The tables of one file, or of several that were joined."""
+    files = filter(None, map(str.strip, _FILE_START.split(text)))
+    return [table for file in files for table in _parse_file(file)] or [Table()]
+
+
+def _parse_file(text: str) -> list[Table]:
     """One table for each collective. What is cut off or malformed is left unfinished."""
     if text.startswith(("{", "[")) and '"busBw"' not in text:
         return [_nccl_json(text)]

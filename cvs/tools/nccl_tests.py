@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile
+from itertools import chain, groupby
 
 from cvs.config.rccl import Sweep
 from cvs.text import without_colour
@@ -19,6 +19,13 @@ SIGNATURE = re.compile(
 )
 
 _REPORT_FILE = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*(?:\{|$)|(?:numCycle, ?)?collective,)')
+_LATER_REPORT_FILE = re.compile(
+    r'[\[\s]*\{\s*"(?:version.*"nccl_version"|.*"busBw")|(?:numCycle, ?)?collective,.*busbw'
+)
+_FOREIGN_JSON = re.compile(r'"(?:ifname|test_info)"')
+_TABLE_START = re.compile(r"^#|# +nThread |# Collective test starting")
+# nccl-tests ends its JSON file without a newline.
+_AFTER_JSON = re.compile(r"(?<=\})(?=# |\[\s*$|\[\{|numCycle,|collective,)")
 _RANK_TAG = re.compile(r"\[[\w@.-]+,\d+\] ?<std(?:out|err)>: ?|^ *\d+: ")
 _STAMP = re.compile(r"\[\d{4}-[^\]]*\] ?")
 _DEVICE = re.compile(r"#\s*Rank\s+(\d+)\s+(?:Group\s+(\d+))?.*?\bon\s+(\S+)\s+device\s")
@@ -69,19 +76,44 @@ def parse_all(lines: Iterable[str]) -> list[Table]:
     return _parse(lines, several=True)
 
 
+def worth_reading(lines: Iterable[str]) -> Iterator[str]:
+    """A debug log is nearly all lines that hold nothing of the table."""
+    for line in lines:
+        if not _ONLY_DEBUG.match(line) or "Using network" in line or "NET/Socket" in line:
+            yield line
+
+
 def _parse(lines: Iterable[str], several: bool) -> list[Table]:
-    rest = dropwhile(lambda line: not line.strip(), lines)
-    first = next(rest, "").lstrip("\ufeff")
-    if _REPORT_FILE.match(first):
-        return nccl_reports.parse("\n".join(_bounded(chain([first], rest))).lstrip())
-    reader = _Reader(several)
-    for line in chain([first], rest):
-        # A debug log is nearly all lines that hold nothing of the table.
-        if not _ONLY_DEBUG.match(line):
-            reader.read(line)
-        elif "Using network" in line or "NET/Socket" in line:
-            reader.read_network(line)
-    return reader.tables
+    tables: list[Table] = []
+    for in_report, marked in groupby(_marked(worth_reading(lines), several), lambda pair: pair[0]):
+        own = (line for _, line in marked)
+        if in_report:
+            text = "\n".join(_bounded(own))
+            foreign = several and _FOREIGN_JSON.search(text) and not SIGNATURE.search(text)
+            tables += [] if foreign else nccl_reports.parse(text)
+            continue
+        reader = _Reader(several)
+        for line in own:
+            (reader.read_network if _ONLY_DEBUG.match(line) else reader.read)(line)
+        tables += [] if reader.tables == [Table()] else reader.tables
+    return tables or [Table()]
+
+
+def _marked(lines: Iterable[str], several: bool) -> Iterator[tuple[bool, str]]:
+    """Each line, with whether it is of a report file and not of a printed table."""
+    in_report, before = None, ""
+    apart = (_AFTER_JSON.split(line) if line.startswith("{") else [line] for line in lines)
+    for line in chain.from_iterable(apart):
+        if in_report is None:
+            if not (line := line.lstrip("\ufeff")).strip():
+                continue
+            in_report = bool(_REPORT_FILE.match(line))
+        elif in_report:
+            in_report = not (several and _TABLE_START.search(line))
+        elif several and (in_report := bool(_LATER_REPORT_FILE.match(line))) and before == "[":
+            yield True, before
+        before = line.strip()
+        yield in_report, line
 
 
 def _bounded(lines: Iterable[str]) -> Iterator[str]:

@@ -19,6 +19,7 @@ _GIGABITS_IN_A_MEBIBYTE = 8 * 2**20 / 1e9  # "MB/sec" has always meant this too.
 _NUMBER = r"\d{1,20}(?:\.\d{1,20})?"
 _ROW = re.compile(rf"\s*\d{{1,20}}\s+\d{{1,20}}(?:\s+{_NUMBER})+\s*")
 _TITLE = re.compile(r"(Write|Read|Send|Atomic)[\w ]{0,40}?[ _](BW|Latency)[ _]Test")
+_BEFORE_TITLE = re.compile(r"Waiting for client to connect|test_info")
 _FREQUENCY_WARNING = re.compile(r"Conflicting CPU frequency values detected.*\n?")
 _GPU_BUFFER = re.compile(r"allocated .{0,40}(GPU|accelerator) buffer", re.IGNORECASE)
 # This end could not start, which says nothing of the network.
@@ -128,13 +129,13 @@ def recognises(text: str) -> bool:
 def parse_all(text: str) -> list[Report]:
     """A log of several runs. What precedes a title, after the last table, belongs to that title."""
     runs: list[list[str]] = [[]]
-    titled, table_end = False, 0
+    begun, titled, table_end = False, False, 0
     for line in _tidy(text).splitlines(keepends=True):
-        if _TITLE.search(line):
-            if titled:
+        if (title := _TITLE.search(line)) or _BEFORE_TITLE.search(line):
+            if titled or (begun and _BEFORE_TITLE.search(line)):
                 cut = table_end or len(runs[-1])
                 runs[-1:] = runs[-1][:cut], runs[-1][cut:]
-            titled, table_end = True, 0
+            begun, titled, table_end = True, bool(title), 0
         runs[-1].append(line)
         if len(runs[-1]) > 1 and line.startswith("---") and _ROW.fullmatch(runs[-1][-2]):
             table_end = len(runs[-1])

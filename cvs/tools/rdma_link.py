@@ -7,6 +7,7 @@ from dataclasses import dataclass
 COMMAND = "rdma link"
 
 _LINE = re.compile(r"^\s*(?:link|\d+/\d+:) (\S+)/(\d+):? (.*)$", re.MULTILINE)
+_ARRAY = re.compile(r"(?:^[ \t]*|(?<=\]))(?=\[\s*\{)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Link:
 
 def parse(text: str) -> list[Link]:
     """The links listed. A line that is cut off before its states is left out."""
-    records = _from_json(text) if text.lstrip().startswith("[") else _from_lines(text)
+    records = [r for piece in _ARRAY.split(text) for r in _from_json(piece) + _from_lines(piece)]
     return [
         Link(
             device=str(record["ifname"]).partition("/")[0],
@@ -49,6 +50,7 @@ def _from_lines(text: str) -> list[dict[str, object]]:
 
 def _from_json(text: str) -> list[dict[str, object]]:
     try:
-        return [record for record in json.loads(text) if isinstance(record, dict)]
+        array = json.JSONDecoder().raw_decode(text)[0] if text.startswith("[") else []
     except (ValueError, RecursionError):
         return []
+    return [record for record in array if isinstance(record, dict)]

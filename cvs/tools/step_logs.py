@@ -17,6 +17,8 @@ _MAXTEXT = re.compile(r"completed step: *(\d{1,12})\b")
 _MEGATRON = re.compile(r"\biteration +(\d{1,12})/ *(\d{1,12}) *\|")
 _TORCHTITAN = re.compile(r"(?<!validate )(?<![\w/])step: *(\d{1,12}) +loss:")
 _PLANNED = re.compile(r"(?:Config param steps:|Trainer is initialized.*total steps) +(\d{1,12})\b")
+_HEADER = re.compile(rf"{_PLANNED.pattern}|\[before the start of training step\]|Per train step:")
+_RANK = re.compile(r"(?: *\d+: |\[[\w@.-]+,\d+\]|\[[a-z]+\d+\]:?)+")
 _FOOTER = re.compile(r"\[after training is done\]|Training completed")
 _BAD_NUMBERS = re.compile(
     r"Aborting training due to (?:NaN|Inf)|found (?:NaN|Inf)|(?:loss|norm).{0,40}not finite"
@@ -118,6 +120,39 @@ def parse(lines: Iterable[str]) -> StepLog:
     for line in lines:
         log.read(line)
     return log
+
+
+def parse_all(lines: Iterable[str]) -> list[StepLog]:
+    """Every run in a log: at least one, which may be empty."""
+    logs = [StepLog()]
+    reached: dict[str, int] = {}  # By rank, as far as the lines tell ranks apart.
+    for line in lines:
+        line = without_colour(line[:_LONGEST_LINE])
+        tag, alone = _RANK.match(line), parse([line])
+        rank = tag[0] if tag else ""
+        if _starts_anew(logs[-1], reached.get(rank), alone, line):
+            logs.append(StepLog())
+            reached.clear()
+        logs[-1].read(line)
+        for number in alone.by_number:
+            reached[rank] = max(number, reached.get(rank, 0))
+    return logs
+
+
+def _starts_anew(log: StepLog, reached: int | None, alone: StepLog, line: str) -> bool:
+    """`alone` is what the line says by itself, and `reached` the last step of its rank."""
+    number = max(alone.by_number, default=alone.cut_step)
+    if number is None or log.framework is None:
+        return reached is not None and bool(_HEADER.search(line))
+    if alone.framework != log.framework or alone.planned not in (None, log.planned):
+        return True
+    known, step = log.by_number.get(number), alone.by_number.get(number)
+    if known is None and log.footer:
+        return True
+    # Unlabelled ranks of MaxText may be a step apart, and agree on the loss.
+    agrees = known and step and known.loss == step.loss and not log.crashes
+    lag = 1 if agrees and log.framework == "maxtext" else 0
+    return reached is not None and number < reached - lag
 
 
 def framework_of(line: str) -> str | None:
