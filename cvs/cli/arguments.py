@@ -19,6 +19,7 @@ RUNS_FOLDER = Path("cvs-results")
 def add_cluster(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cluster_file",
+        "--cluster-file",
         metavar="F",
         default=os.environ.get("CLUSTER_FILE"),
         help="the nodes and how to reach them (default: $CLUSTER_FILE, or the Slurm job)",
@@ -28,7 +29,7 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     add_cluster(parser)
-    parser.add_argument("--config_file", metavar="F", help="settings and limits")
+    parser.add_argument("--config_file", "--config-file", metavar="F", help="settings and limits")
 
 
 def add_families(parser: argparse.ArgumentParser) -> None:

@@ -58,7 +58,7 @@ def main(options: argparse.Namespace) -> int:
         return 1
     _write(cluster_file, settings | found.cluster)
     _write(config_file, found.config)
-    command = f"cvs run --cluster_file {cluster_file} --config_file {config_file}"
+    command = f"cvs plan --cluster_file {cluster_file} --config_file {config_file}"
     warnings = (f"Warning: {warning}" for warning in found.warnings)
     print(printable("\n".join([*found.found, *warnings, f"Wrote both files. Next: {command}"])))
     return 0 if len(found.reached) == len(cluster.nodes) else 1

@@ -2,10 +2,13 @@
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 from cvs.cli import arguments
 from cvs.config import Cluster, Config, Platform
+from cvs.config.families import by_any_name
 from cvs.config.platform import GENERIC, profiles
 from cvs.plugin import launch
 from cvs.text import fold, plural, printable
@@ -22,7 +25,7 @@ def main(options: argparse.Namespace) -> int:
     words = [*arguments.input_options(options), *arguments.selection(options.rest)]
     status, checks = launch.collect(words)
     if not checks:
-        print("No check is selected; `cvs list` shows their names.")
+        print("No check is selected; `cvs list` shows their names, and -k takes a part of one.")
         return status
     lines = [
         f"Cluster   {cluster.name}: {fold(cluster.nodes)}{' (SIMULATED)' * cluster.simulated}",
@@ -31,6 +34,9 @@ def main(options: argparse.Namespace) -> int:
     total = 0.0
     for _, in_file in groupby(checks, key=lambda check: check.file):
         own = list(in_file)
+        if _for_other_gpus(own[0].family, platform):
+            lines += ["", f"{own[0].family}: {own[0].file.name} does not apply to this platform"]
+            continue
         seconds = own[0].seconds(cluster, config, platform) if own[0].seconds else 0
         total += seconds
         lines += [
@@ -38,8 +44,7 @@ def main(options: argparse.Namespace) -> int:
             f"{own[0].family}: {own[0].file.name}" + f", {_about(seconds)}" * bool(seconds),
         ]
         lines += (f"  {line}" for line in _describe(own, cluster, config, platform))
-    waived = (f"Waived: {name} ({reason})." for name, reason in config.waivers.items())
-    lines += ["", *waived, *cluster.notes, *config.notes]
+    lines += ["", *_waivers(config, checks), *_warnings(cluster), *cluster.notes, *config.notes]
     lines.append(f"{plural(len(checks), 'check')}, {_about(total)} if all apply and none fails.")
     print(printable("\n".join(lines)))
     return status
@@ -55,6 +60,23 @@ def _describe(
         yield f"  {same[0].claim}"
     if plan := checks[0].plan:
         yield from plan(cluster, config, platform)
+
+
+def _for_other_gpus(family: str, platform: Platform) -> bool:
+    libraries = {by_any_name().get(profile.collectives or "") for profile in profiles().values()}
+    return family in libraries and by_any_name().get(platform.collectives or family) != family
+
+
+def _waivers(config: Config, checks: list[launch.Collected]) -> Iterator[str]:
+    for name, reason in config.waivers.items():
+        alone = replace(config, waivers={name: reason})
+        matched = any(alone.waiver(check.name) for check in checks)
+        yield f"Waived: {name} ({reason})" + ("." if matched else ", which matches no check here.")
+
+
+def _warnings(cluster: Cluster) -> Iterator[str]:
+    if cluster.priv_key_file and not Path(cluster.priv_key_file).expanduser().exists():
+        yield f"Warning: the priv_key_file {cluster.priv_key_file} does not exist."
 
 
 def _about(seconds: float) -> str:

@@ -97,7 +97,8 @@ def _leaves(found: Survey, oversubscription: float) -> list[Accusation]:
 
 def _worst_leaf(found: Survey, flows: set[Flow]) -> Accusation | None:
     """The leaf with the most slow flows, of those where nearly all in some direction are slow."""
-    slow = {flow for flow in flows if found.clearly_slow(flow)}
+    # By the round that loaded every uplink: in a repeat fewer flows share them, and each gets more.
+    slow = {flow for flow in flows if found.score(flow, 0) < found.crossing.clear_bar}
     if not slow:
         return None
     uplinks: dict[tuple[str, Direction], list[Flow]] = {}
@@ -105,8 +106,7 @@ def _worst_leaf(found: Survey, flows: set[Flow]) -> Accusation | None:
         for endpoint, direction in found.metric.sides(flow):
             if endpoint.leaf:
                 uplinks.setdefault((endpoint.leaf, direction), []).append(flow)
-    twice = {flow for flow in slow if len(found.readings[flow]) > 1}
-    bad = [key for key, own in uplinks.items() if _mostly(slow, own) and twice.intersection(own)]
+    bad = [key for key, own in uplinks.items() if _mostly(slow, own) and _confirmed(found, own)]
     by_leaf = grouped(bad, lambda key: key[0])
     blamed = {
         leaf: sorted({flow for key in keys for flow in uplinks[key] if flow in slow}, key=str)
@@ -121,6 +121,11 @@ def _worst_leaf(found: Survey, flows: set[Flow]) -> Accusation | None:
     suspect.leaf, suspect.direction = leaf, None if found.metric.duplex else direction
     inside = frozenset(end.node for end in found.endpoints if end.leaf == leaf)
     return Accusation(suspect, blamed[leaf], inside)
+
+
+def _confirmed(found: Survey, flows: list[Flow]) -> bool:
+    again = [found.score(flow, 1) for flow in flows if len(found.readings[flow]) > 1]
+    return bool(again) and median(again) < found.crossing.bar
 
 
 def _mostly(slow: set[Flow], flows: list[Flow]) -> bool:
@@ -180,7 +185,7 @@ def _connected(flows: list[Flow]) -> Iterator[list[Flow]]:
 def _pace(found: Survey, flows: list[Flow], direction: Direction = "both") -> str:
     metric = found.metric
     way = {"send": " sending", "receive": " receiving", "both": ""}[direction]
-    score = median(found.best[flow] for flow in flows)
+    score = median(found.score(flow, 0) for flow in flows)
     if not score:
         return f"no traffic{way}"
     value, usual = metric.score(score), metric.score(found.local.usual)

@@ -90,6 +90,9 @@ class Survey:
         self._set_bars()
         self._rate_uplinks()
 
+    def score(self, flow: Flow, attempt: int) -> float:
+        return self.metric.score(self.readings[flow][attempt].value)
+
     def cleared(self, side: Side) -> bool:
         """One good flow clears both of its ends."""
         return self.best_of[side] >= self.bar

@@ -8,7 +8,7 @@ import pytest
 from cvs.config.families import FAMILIES, Family
 from cvs.errors import NotMeasured
 from cvs.plugin import selection
-from cvs.results import Check
+from cvs.results import Check, Findings
 from cvs.text import fold
 
 _VERDICTS = pytest.StashKey[dict[str, list[str]]]()
@@ -57,6 +57,18 @@ def refuse_if_kept_out(item: pytest.Item) -> None:
     out, nodes = kept_out(item.session) if is_long(item) else {}, selection.nodes_of(item)
     if all(node in out for node in nodes):
         raise NotMeasured("\n".join(f"{node}: kept out, as {out[node]}" for node in nodes[:16]))
+
+
+def report_kept_out(item: pytest.Item, findings: Findings) -> None:
+    """A group that ran without a node has not passed, and --lf must run it again."""
+    out, nodes = kept_out(item.session) if is_long(item) else {}, selection.nodes_of(item)
+    if not (absent := [node for node in nodes if node in out]):
+        return
+    findings.left_out = [node for node in findings.left_out if node not in out]
+    if findings.status == "passed":
+        findings.cleared += (n for n in nodes if n not in out and n not in findings.left_out)
+        findings.remark("It passed on the other nodes.")
+    findings.gap(f"{fold(absent)}: kept out after failing a pre-check")
 
 
 def notes(config: pytest.Config, checks: list[Check]) -> list[str]:

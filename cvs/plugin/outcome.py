@@ -37,6 +37,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         item.ihook.pytest_cvs_findings(item=item, findings=findings)
     if "check" in getattr(item, "fixturenames", ()) and findings == Findings():
         findings.gap("the check recorded nothing: no measurement, output or remark")
+    gate.report_kept_out(item, findings)
     findings.assert_passed()
     return None
 
@@ -81,8 +82,6 @@ def _check(item: pytest.Item, report: pytest.TestReport, error: BaseException | 
     facts: dict[str, dict[str, str]] = {}
     for node, name, value in findings.facts:
         facts.setdefault(node, {})[name] = value
-    if status == "passed" and gate.is_long(item):
-        absent.update(gate.kept_out(item.session))
     return Check(
         id=item.nodeid,
         family=selection.family_of(item),

@@ -170,4 +170,5 @@ def _draw_axes(axes: "Axes", chart: Chart) -> None:
     axes.set_ylim(bottom=min(0, axes.get_ylim()[0]) if first.value < 0 else 0)
     axes.set_ylim(top=axes.get_ylim()[1] * 1.05)
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False, fontsize=8)
+    if axes.get_legend_handles_labels()[1]:
+        axes.legend(frameon=False, fontsize=8)

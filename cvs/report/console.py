@@ -1,5 +1,6 @@
 """A run on the terminal. Text from nodes is only ever printed as rich Text, never as markup."""
 
+from collections import defaultdict
 from types import TracebackType
 
 from rich import progress
@@ -87,16 +88,20 @@ def summarise(console: Console, run: Run, report: str | None, rerun: str | None)
         say("", f"Cause: {suspect.cause}. {suspect.remedy}")
     if len(run.suspects) > _MOST_SUSPECTS:
         say("", f"and {len(run.suspects) - _MOST_SUSPECTS} more suspects")
-    unexplained = [check for check in run.checks if check.bad and not check.suspects]
-    for check in unexplained[:_MOST_FAILURES]:
-        say(check.status.capitalize(), check.message.partition("\n")[0])
+    unexplained: dict[str, list[Check]] = defaultdict(list)
+    for check in (check for check in run.checks if check.bad and not check.suspects):
+        unexplained[check.message.partition("\n")[0]].append(check)
+    for message, (first, *others) in list(unexplained.items())[:_MOST_FAILURES]:
+        more = f" and {plural(len(others), 'more check')}" if others else ""
+        say(first.status.capitalize(), f"{message} ({first.name}{more})")
     if len(unexplained) > _MOST_FAILURES:
-        say("", f"and {plural(len(unexplained) - _MOST_FAILURES, 'more check')}")
-    skipped = dict.fromkeys(
-        c.message.partition("\n")[0] for c in run.checks if c.status == "skipped"
-    )
-    for reason in list(skipped)[:_MOST_FAILURES]:
-        say("Skipped", reason)
+        say("", f"and {len(unexplained) - _MOST_FAILURES} more in the report")
+    skipped: dict[str, list[str]] = defaultdict(list)
+    for check in (check for check in run.checks if check.status == "skipped"):
+        skipped[check.family].append(check.message.partition("\n")[0])
+    for family, reasons in skipped.items():
+        varied = "; and for other reasons" if len(set(reasons)) > 1 else ""
+        say("Skipped", f"{len(reasons)} in {family}: {reasons[0]}{varied}")
     for note in run.notes:
         say("Note", note)
     if run.good_nodes:

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import median
 
+from msgspec.structs import replace
+
 from cvs.results import Check, Measurement, Run, Status, judge, units
 from cvs.text import fold, natural
 
@@ -74,6 +76,9 @@ def _claim(run: Run, checks: list[Check]) -> Claim:
         for node in check.nodes:
             if not (check.bad and node in check.cleared):
                 by_node.setdefault(node, check)
+    for check in (check for check in checks if check.cleared):
+        for node in check.cleared:
+            by_node.setdefault(node, replace(check, id="", status="passed"))
     covered, uncovered = [], defaultdict(list)
     for node in run.nodes:
         worst = by_node.get(node)

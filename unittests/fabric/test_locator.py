@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -149,3 +150,14 @@ def test_a_node_that_cannot_take_part_costs_no_other(duplex):
 
 def test_a_node_left_without_a_partner_is_not_measured():
     assert Located(2, lambda _: 1, unable=["n1"]).bad == {"n0": "error", "n1": "error"}
+
+
+def test_a_leaf_is_named_although_its_repeats_have_the_uplinks_more_to_themselves():
+    tries = Counter()
+
+    def share(flow):
+        tries[flow] += 1
+        through = flow.crosses_leaves and "leaf1" in (end.leaf for end in flow)
+        return {1: 0.5, 2: 0.75}.get(tries[flow], 1) if through else 1
+
+    assert Located(16, share, leaves=4).suspects == {("leaf", "leaf1", "both")}

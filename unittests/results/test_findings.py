@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cvs import bundled
 from cvs.errors import InputError, NotMeasured
 from cvs.results import Check, Findings, Limit, Suspect, store, verdict
 
@@ -111,3 +112,9 @@ def test_a_damaged_results_file_is_refused(write, content):
 
 def test_the_shipped_schema_is_that_of_the_model():
     assert json.loads(store.SCHEMA_FILE.read_text()) == store.schema(), "run scripts/generate.py"
+
+
+def test_no_two_shipped_files_of_checks_share_a_name():
+    """Merging and comparing tell checks apart by their file's name, without its folders."""
+    names = [file.name for file in bundled.CHECKS.glob("*/*_cvs.py")]
+    assert len(names) == len(set(names)) > 10
