@@ -82,12 +82,10 @@ def _leaves(found: Survey, oversubscription: float) -> list[Accusation]:
     accusations = []
     for pair in lone:  # Two leaves that meet no third have only their own NICs to compare with.
         flows = [flow for flow in by_pair[pair] if found.ends_cleared(flow)]
-        bar = found.local.clear_bar / oversubscription
-        slow = [flow for flow in flows if found.best[flow] < bar]
-        if len(slow) >= max(2, len(flows) / 2):
-            suspect = _suspect("path", f"{_pace(found, slow)} between them", "uplinks")
+        if len(flows) >= 2 and found.carried(flows) < found.local.clear_bar / oversubscription:
+            suspect = _suspect("path", f"{_pace(found, flows)} between them", "uplinks")
             suspect.ends = sorted(str(leaf) for leaf in pair)
-            accusations.append(Accusation(suspect, slow, _nodes(slow)))
+            accusations.append(Accusation(suspect, flows, _nodes(flows)))
     remaining = {flow for flow in clean if frozenset(end.leaf for end in flow) not in lone}
     while accusation := _worst_leaf(found, remaining):
         remaining.difference_update(accusation.flows)
@@ -96,40 +94,31 @@ def _leaves(found: Survey, oversubscription: float) -> list[Accusation]:
 
 
 def _worst_leaf(found: Survey, flows: set[Flow]) -> Accusation | None:
-    """The leaf with the most slow flows, of those where nearly all in some direction are slow."""
-    # By the round that loaded every uplink: in a repeat fewer flows share them, and each gets more.
-    slow = {flow for flow in flows if found.score(flow, 0) < found.crossing.clear_bar}
-    if not slow:
-        return None
-    uplinks: dict[tuple[str, Direction], list[Flow]] = {}
-    for flow in flows:
-        for endpoint, direction in found.metric.sides(flow):
-            if endpoint.leaf:
-                uplinks.setdefault((endpoint.leaf, direction), []).append(flow)
-    bad = [key for key, own in uplinks.items() if _mostly(slow, own) and _confirmed(found, own)]
-    by_leaf = grouped(bad, lambda key: key[0])
+    """Of the leaves whose uplinks were choked twice, the one that accounts for the most loss."""
+    bad = {
+        key: own
+        for key, own in found.uplinks(flows).items()
+        if key[0] and found.choked(own) and found.carried(own, 1) < found.crossing.bar
+    }
+    by_leaf = grouped(bad, lambda key: str(key[0]))
     blamed = {
-        leaf: sorted({flow for key in keys for flow in uplinks[key] if flow in slow}, key=str)
+        leaf: sorted({flow for key in keys for flow in bad[key]}, key=str)
         for leaf, keys in by_leaf.items()
     }
     if not blamed:
         return None
-    leaf = max(sorted(blamed), key=lambda leaf: len(blamed[leaf]))
+
+    def loss(leaf: str) -> float:
+        return len(blamed[leaf]) * (found.crossing.usual - found.carried(blamed[leaf]))
+
+    leaf = max(sorted(blamed), key=loss)
     direction = _direction(direction for _, direction in by_leaf[leaf])
-    pace = _pace(found, blamed[leaf], direction)
-    suspect = _suspect("leaf", f"uplinks: {pace} with other leaves")
+    suspect = _suspect(
+        "leaf", f"uplinks: {_pace(found, blamed[leaf], direction)} with other leaves"
+    )
     suspect.leaf, suspect.direction = leaf, None if found.metric.duplex else direction
     inside = frozenset(end.node for end in found.endpoints if end.leaf == leaf)
     return Accusation(suspect, blamed[leaf], inside)
-
-
-def _confirmed(found: Survey, flows: list[Flow]) -> bool:
-    again = [found.score(flow, 1) for flow in flows if len(found.readings[flow]) > 1]
-    return bool(again) and median(again) < found.crossing.bar
-
-
-def _mostly(slow: set[Flow], flows: list[Flow]) -> bool:
-    return len(slow.intersection(flows)) >= max(2, _MOST * len(flows))
 
 
 def _inseparable(

@@ -50,12 +50,17 @@ class _Retries:
         self._flows: list[Flow] = []
         self._busy: set[Side] = set()
         sides = [side for side in found.flows_of if side.endpoint not in found.unable]
+        # An uplink is choked only under its whole load, so all of its flows are repeated together.
+        choked = {flow for flows in found.passing.values() if found.choked(flows) for flow in flows}
         self._to_repeat = [
             flow
             for flow, readings in found.readings.items()
-            if len(readings) < _READINGS_OF_A_PATH
-            and found.clearly_slow(flow)
-            and found.ends_cleared(flow)
+            if (len(readings) == 1 and flow in choked)
+            or (
+                len(readings) < _READINGS_OF_A_PATH
+                and found.clearly_slow(flow)
+                and found.ends_cleared(flow)
+            )
         ]
         needed = {side for flow in self._to_repeat for side in found.metric.sides(flow)}
         sides.sort(

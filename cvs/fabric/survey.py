@@ -4,9 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 
 from cvs.fabric.flows import Direction, Endpoint, Flow, Metric, Reading, Side
+
+Uplink = tuple[str | None, Direction]
 
 _SPREADS_ALLOWED = 2.5
 _WIDEST_ALLOWANCE = 0.25
@@ -68,7 +70,8 @@ class Survey:
         self.best_of: dict[Side, float] = dict.fromkeys(self.flows_of, 0.0)
         self.local = self.crossing = Peers(math.inf, metric.tolerance)
         self.bar = math.inf
-        self._uplinks: dict[tuple[str | None, Direction], float] = {}
+        self._uplinks: dict[Uplink, float] = {}
+        self.passing: dict[Uplink, list[Flow]] = {}
 
     @property
     def able(self) -> list[Endpoint]:
@@ -88,7 +91,8 @@ class Survey:
                 self.flows_of[side][flow] = other
                 self.best_of[side] = max(score, self.best_of[side])
         self._set_bars()
-        self._rate_uplinks()
+        self.passing = self.uplinks(self.best)
+        self._uplinks = {key: self.carried(flows) for key, flows in self.passing.items()}
 
     def score(self, flow: Flow, attempt: int) -> float:
         return self.metric.score(self.readings[flow][attempt].value)
@@ -121,13 +125,25 @@ class Survey:
         usual = min(self.crossing.usual, *uplinks)
         return self.bar if usual >= self.bar else Peers(usual, self.crossing.allowance).bar
 
-    def _rate_uplinks(self) -> None:
-        scores: dict[tuple[str | None, Direction], list[float]] = defaultdict(list)
-        for flow, score in self.best.items():
+    def uplinks(self, flows: Iterable[Flow]) -> dict[Uplink, list[Flow]]:
+        """Of these flows, those between cleared NICs that pass each leaf's uplinks, each way."""
+        passing: dict[Uplink, list[Flow]] = defaultdict(list)
+        for flow in flows:
             if flow.crosses_leaves and self.ends_cleared(flow):
                 for endpoint, direction in self.metric.sides(flow):
-                    scores[endpoint.leaf, direction].append(score)
-        self._uplinks = {key: median(own) for key, own in scores.items()}
+                    passing[endpoint.leaf, direction].append(flow)
+        return passing
+
+    def carried(self, flows: Iterable[Flow], attempt: int = 0) -> float:
+        """The mean, as flows that share a link need not share it fairly; inf if none was tried."""
+        scores = [self.score(flow, attempt) for flow in flows if len(self.readings[flow]) > attempt]
+        return fmean(scores) if scores else math.inf
+
+    def choked(self, flows: list[Flow]) -> bool:
+        """Whether an uplink's flows fell short together, and not just one of them."""
+        bar = self.crossing.clear_bar
+        slow = sum(self.score(flow, 0) < bar for flow in flows)
+        return slow >= max(2, len(flows) / 2) and self.carried(flows) < bar
 
     def _set_bars(self) -> None:
         tolerance, scores = self.metric.tolerance, self.best.items()

@@ -33,24 +33,22 @@ def judge(paths: Sequence[str], bounds: Bounds) -> Run:
     """InputError names every log that cannot be read, or that no known tool printed."""
     paths = list(dict.fromkeys(paths))
     run, refusals = verdict.begin(plural(len(paths), "log"), []), []
-    unlimited: Counter[str] = Counter()
     for path in paths:
         try:
             with logfile.opened(path) as log:
                 for check, case in _checks(log, bounds):
                     run.checks.append(check)
                     if check.status == "passed" and _limited(case) is False:
-                        unlimited[case.why_no_limit or _no_limits(check, bounds)] += 1
+                        why = case.why_no_limit or _no_limits(check, bounds)
+                        check.notes.append(
+                            f"No limit on speed applied to a check that passed: {why}."
+                        )
         except InputError as error:
             refusals.append(str(error))
     if refusals:
         raise InputError("\n".join(refusals))
     run.nodes = sorted({node for check in run.checks for node in check.nodes}, key=natural)
     run.notes, run.finished = list(bounds.config.notes), verdict.now()
-    run.notes += [
-        f"No limit on speed applied to {plural(count, 'check')} that passed: {why}."
-        for why, count in unlimited.items()
-    ]
     return verdict.conclude(run)
 
 

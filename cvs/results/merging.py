@@ -6,7 +6,7 @@ from cvs.errors import InputError
 from cvs.results import figures, judge, verdict
 from cvs.results.figures import Figure
 from cvs.results.model import Check, Limit, Measurement, Run
-from cvs.text import fold, plural
+from cvs.text import fold
 
 # Under these a figure is taken in every run. Others, such as a counter's, come only with a fault.
 _CHOSEN_LIMITS = ("baseline", "config file")
@@ -46,7 +46,8 @@ def merge(full: Run, rerun: Run) -> Run:
         nodes=list(dict.fromkeys(full.nodes + rerun.nodes)),
         checks=list(checks.values()),
         not_run=[name for key, name in not_run.items() if key not in checks],
-        notes=_notes(full, rerun, list(checks.values()))
+        notes=_own_notes(full)
+        + _own_notes(rerun)
         + ([_record(rerun, taken, replaced)] if taken else []),
     )
     return verdict.conclude(merged)
@@ -99,26 +100,6 @@ def _upheld(earlier: Check, rerun: Run, reasons: list[str]) -> Check:
         message="\n".join([earlier.message, *said]).strip(),
         notes=list(dict.fromkeys([*earlier.notes, _STANDS])),
     )
-
-
-def _notes(full: Run, rerun: Run, checks: list[Check]) -> list[str]:
-    """A note that counts checks is counted again."""
-    notes = _own_notes(full) + _own_notes(rerun)
-    counts = unlimited_notes(full.checks) + unlimited_notes(rerun.checks)
-    kept = [note for note in notes if note not in counts]
-    return kept if kept == notes else kept + unlimited_notes(checks)
-
-
-def unlimited_notes(checks: list[Check]) -> list[str]:
-    """What `cvs judge` says of the checks that passed with no limit on their speed."""
-    speeds = (
-        [found for found in check.measurements if found.unit in ("GB/s", "Gb/s", "us", "s")]
-        for check in checks
-        if check.status == "passed"
-    )
-    count = sum(bool(own) and not any(found.limit for found in own) for own in speeds)
-    note = f"No limit on speed applied to {plural(count, 'check')} that passed."
-    return [f"{note} Give --config_file or --platform."] if count else []
 
 
 def _own_notes(run: Run) -> list[str]:

@@ -7,13 +7,25 @@ from hypothesis import strategies as st
 
 from cvs.fabric import blame, locator, verdicts
 from cvs.fabric.flows import Endpoint, Metric, Reading
+from cvs.fabric.schedule import grouped
 from cvs.results import Limit
 
 
 class Located:
     """A survey of a fabric in which `share(flow)` is the part of 100 Gb/s that a flow gets."""
 
-    def __init__(self, nodes, share, *, leaves=1, rails=2, unable=(), all_pairs=False, **metric):
+    def __init__(
+        self,
+        nodes,
+        share,
+        *,
+        leaves=1,
+        rails=2,
+        unable=(),
+        all_pairs=False,
+        shares=lambda flows: {},
+        **metric,
+    ):
         metric, noise = Metric("speed", "Gb/s", 0.1, **metric), random.Random(nodes)
         endpoints = [
             Endpoint(
@@ -23,17 +35,17 @@ class Located:
             for rail in range(rails)
         ]
 
-        def reading(flow):
+        def reading(flow, part):
             if absent := next((end for end in flow if end.node in unable), None):
                 return Reading(flow, None, "no python3", absent)
             return Reading(
-                flow, metric.score(100 * share(flow) * noise.uniform(0.99, 1.01)) or None
+                flow, metric.score(100 * part * share(flow) * noise.uniform(0.99, 1.01)) or None
             )
 
         def carry(flows):
             sides = [side for flow in flows for side in metric.sides(flow)]
             assert len(sides) == len(set(sides))
-            return list(map(reading, flows))
+            return [reading(flow, shares(flows).get(flow, 1)) for flow in flows]
 
         self.survey = locator.survey(endpoints, carry, metric, all_pairs=all_pairs)
         self.findings = verdicts.by_node(self.survey, blame.accuse(self.survey, 1))
@@ -161,3 +173,19 @@ def test_a_leaf_is_named_although_its_repeats_have_the_uplinks_more_to_themselve
         return {1: 0.5, 2: 0.75}.get(tries[flow], 1) if through else 1
 
     assert Located(16, share, leaves=4).suspects == {("leaf", "leaf1", "both")}
+
+
+@pytest.mark.parametrize(
+    ("leaves", "suspect"), [(4, "leaf1"), (3, "leaf1"), (2, "leaf0 <-> leaf1")]
+)
+def test_a_slow_uplink_is_named_although_one_flow_takes_nearly_all_of_it(leaves, suspect):
+    def shares(flows):
+        queues = grouped(
+            (flow for flow in flows if flow.crosses_leaves and "leaf1" in (e.leaf for e in flow)),
+            lambda flow: (flow.sender.rail, flow.sender.leaf == "leaf1"),
+        )
+        contended = (queue for queue in queues.values() if len(queue) > 1)
+        return {flow: 0.03 if at else 0.97 for queue in contended for at, flow in enumerate(queue)}
+
+    found = Located(2 * leaves, lambda _: 1, leaves=leaves, shares=shares)
+    assert [part for _, part, _ in found.suspects] == [suspect]
