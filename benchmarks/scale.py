@@ -146,7 +146,8 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute()
-        prepare(folder)
+        if not (folder / "answers.json").exists():
+            prepare(folder)
         print("state        nodes  checks   CPU s    MB  report MB  CPU against the first")
         for state in options.states:
             first = None

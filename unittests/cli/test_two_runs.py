@@ -153,15 +153,12 @@ class TestMerge:
         assert main(["merge", full, saved("again", check("n1"), day=2), "--out", "out"]) == 0
         assert "are not in the rerun" in results()["notes"][-1]
 
-    @pytest.mark.parametrize(("again", "left"), [(rate(9), "2 checks"), (limited(9, 1), "1 check")])
-    def test_a_note_that_counts_checks_is_counted_again(self, again, left):
-        note = "No limit on speed applied to {} that passed. Give --config_file or --platform."
-        both = check("n1", rate(9)), check("n2", rate(9))
-        full = saved("full", *both, notes=[note.format("2 checks")])
-        notes = [] if again.limit else [note.format("1 check")]
-        rerun = saved("again", check("n2", again), day=2, notes=notes)
+    def test_a_note_goes_with_the_check_that_it_was_about(self):
+        full = saved("full", check("n1", rate(9), notes=["No limit applied."]))
+        rerun = saved("again", check("n1", limited(9, 1)), day=2)
+        assert results("full")["notes"] == ["No limit applied."]
         assert main(["merge", full, rerun, "--out", "out"]) == 0
-        assert results()["notes"][:-1] == [note.format(left)]
+        assert results()["notes"][:-1] == []
 
     def test_a_run_is_whole_only_when_nothing_is_left_out(self):
         again = saved("again", check("n1"), check("n2"), day=2)
