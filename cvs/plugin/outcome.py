@@ -94,7 +94,7 @@ def _check(item: pytest.Item, report: pytest.TestReport, error: BaseException | 
         outputs=list(dict.fromkeys(findings.outputs)) if bad else [],
         tables=findings.tables,
         facts=facts,
-        cleared=findings.cleared,
+        cleared=list(dict.fromkeys(findings.cleared)),
         notes=list(dict.fromkeys(findings.notes)),
         waiver=waiver if bad else None,
         simulated=findings.simulated,

@@ -11,14 +11,15 @@ from unittests.support import ROOT
 from unittests.support.commands import in_lab, lab_turn, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-# CI itself is `make test`; the others need a terminal, or have tests of their own.
-NOT_RUN = re.compile(r"make |\. |sudo |pip |salloc |sbatch |python benchmarks/|.*\bcvs serve")
+# Only our own commands are run: another tool might reach for the hosts of an example.
+# `make test` is CI itself, and the console has a test of its own.
+RUN = re.compile(r"(cvs|pytest) (?!.*\bserve\b)")
 
 
 def commands(page):
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
-    return [line for line in lines if line.strip() and not NOT_RUN.match(line)]
+    return [line for line in lines if RUN.match(line)]
 
 
 @pytest.mark.parametrize(
@@ -32,12 +33,8 @@ def test_the_commands_run(page, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     # The status is 1 where a fault is planted, and 5 where the one check does not apply.
     script = "".join(f"{line}\ncase $? in 0|1|5) ;; *) exit 9;; esac\n" for line in commands(page))
-    script = script.replace('echo \'{"node_dict"', ": '")  # The lab's file stands in for that one.
     if "--cluster_file" in script or "--hosts" in script:
-        ran = in_lab(
-            "--simulate mi300x",
-            f"cp $CLUSTER_FILE cluster.json\n{script.replace('> cluster.json', '')}",
-        )
+        ran = in_lab("--simulate mi300x", f"cp $CLUSTER_FILE cluster.json\n{script}")
     else:
         with lab_turn():
             ran = run("sh", "-c", script)
