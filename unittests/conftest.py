@@ -1,4 +1,5 @@
 import json
+import signal
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,9 @@ from unittests.support.sshd import Sshd
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and what the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +24,9 @@ def _own_folder_and_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _one_font_cache(tmp_path_factory):
+def _for_nested_runs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTEST_ADDOPTS", raising=False)
         patch.setenv("MPLCONFIGDIR", str(tmp_path_factory.mktemp("matplotlib")))
         yield
 

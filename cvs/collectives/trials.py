@@ -189,8 +189,10 @@ def describe(
     firsts = {replace(trial, nodes=()): trial for trial in reversed(trials)}
     for trial in reversed(firsts.values()):
         own = limits(trial, config.rccl, platform)
+        swept = sweep_of(trial, config.rccl, platform).sizes
         for size, limit in own.items():
-            yield f"{trial} at {units.size(size)}: {judge.describe(limit, 'GB/s')}"
+            unmet = "" if size in swept else "; the sweep lacks this size, which is an error"
+            yield f"{trial} at {units.size(size)}: {judge.describe(limit, 'GB/s')}{unmet}"
         if not own:
             yield f"{trial}: no limit set"
         command = launch(trial, cluster, config.rccl, platform).command(cluster)

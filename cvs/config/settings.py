@@ -84,6 +84,8 @@ def as_written(path: Path, cluster: Cluster) -> dict[str, Any]:
 def config_from(raw: Any, path: Path | None, cluster: Cluster) -> Config:
     """Check what a config file at `path` holds, or would hold."""
     written = _in_our_shape(raw, path)
+    if isinstance(raw, dict) and "node_dict" in raw:
+        raise written.refuse((), "this is a cluster file; give it as --cluster_file")
     file = document.check(path, written.data, config_schema())
     file.notes[:0] = written.notes
     return Config(

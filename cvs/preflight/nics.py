@@ -19,6 +19,7 @@ def mtu(exam: Exam) -> None:
     nics = exam.rdma_nics() if exam.backend.rdma else exam.backend.nics
     if not exam.inventoried("links"):
         return
+    exam.findings.attach(exam.backend.inventory.results["links"])
     # InfiniBand needs no IP interface.
     exam.nic_gaps((n, "has no interface") for n in nics if not (n.interface or _infiniband(n)))
     sizes = [(nic, nic.interface.mtu) for nic in nics if nic.interface]

@@ -15,7 +15,8 @@ STOPPED = 124
 # From the deadline to the last KILL, with room for a busy node.
 GRACE_SECONDS = 8.0
 
-# One compound command: sh reads all of it before the watchdog takes over stdin.
+# One compound command: sh reads all of it before the watchdog takes over stdin. A job that is
+# stopped at once may have neither its session nor its token yet, hence the kill by its id.
 _WRAPPER = """{{
 {prelude}
 PATH=$PATH:/usr/sbin:/sbin
@@ -35,7 +36,7 @@ finish() {{
 }}
 printf '%s\\n' {job} | {variable}={token} setsid sh 3<&- &
 job=$!
-trap 'finish {stopped}' USR1 HUP TERM
+trap 'kill $job 2>/dev/null; finish {stopped}' USR1 HUP TERM
 {{ timeout {seconds} cat <&3; kill -s USR1 $$; }} >/dev/null 2>&1 &
 watchdog=$!
 wait $job 2>/dev/null

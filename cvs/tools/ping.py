@@ -8,7 +8,7 @@ SECONDS = 12
 
 _HEADERS = {False: 28, True: 48}  # IP and ICMP, by whether it is IPv6.
 _COUNTS = re.compile(r"^(\d+) packets transmitted, (\d+) received", re.MULTILINE)
-_TIMES = re.compile(r"^rtt min/avg/max/mdev = [\d.]+/([\d.]+)/[\d.]+/(\d+\.\d+) ms", re.MULTILINE)
+_TIMES = re.compile(r"^rtt min/avg/max/mdev = [\d.]+/[\d.]+/[\d.]+/(\d+\.\d+) ms", re.MULTILINE)
 _TOO_LONG = re.compile(r"message too long|Frag needed|Packet too big", re.IGNORECASE)
 
 
@@ -16,7 +16,6 @@ _TOO_LONG = re.compile(r"message too long|Frag needed|Packet too big", re.IGNORE
 class Summary:
     loss: float
     """In percent."""
-    round_trip_us: float | None
     jitter_us: float | None
 
 
@@ -39,8 +38,8 @@ def parse(text: str) -> Summary | None:
     received = int(counts[-1][1])
     if received and not times:
         return None
-    round_trip, jitter = (float(ms) * 1000 for ms in times[-1]) if received else (None, None)
-    return Summary(100 * max(sent - received, 0) / sent, round_trip, jitter)
+    jitter = float(times[-1]) * 1000 if received else None
+    return Summary(100 * max(sent - received, 0) / sent, jitter)
 
 
 def complaint(text: str) -> str:

@@ -33,6 +33,15 @@ def test_the_users_limits_replace_the_platforms():
     assert least(cases=trials.within_nodes, results=results) == {16 << 30: 350}
 
 
+def test_the_plan_warns_of_a_limit_outside_the_sweep():
+    results = {"all_reduce_perf": {"bus_bw": {"8g": 300, "32g": 300}}}
+    config = inputs.config(CLUSTER, rccl={"results": results})
+    inside, outside, _ = trials.describe(
+        trials.across_nodes(CLUSTER, config), CLUSTER, config, MI355X
+    )
+    assert "lacks this size" in outside and "lacks" not in inside
+
+
 SIZED = {"8589934592": {"bus_bw": "321"}}
 BY_NIC = {
     "thor": {"all_reduce_perf-float_bfloat16-16": SIZED, "all_reduce_perf-float-32": SIZED},

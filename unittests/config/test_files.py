@@ -58,6 +58,7 @@ def test_ranges_expand_in_the_order_written():
         ({"node_dict": ["a"]}, "node_dict: must be an object"),
         ({}, "'node_dict' is a required property"),
         ([], "top level: must be an object"),
+        ({"rccl": {}}, "this is a config file; give it as --config_file"),
         ({"node_dict": {"-oProxyCommand=x": {}}}, "not a name"),
         ({"node_dict": {"a;reboot": {}}}, "not a name"),
         ({"node_dict": {"n[3-": {}}}, "not a range"),
@@ -84,6 +85,7 @@ def test_a_bad_cluster_file_is_refused_by_file_key_and_cause(write, content, exp
 @pytest.mark.parametrize(
     ("sections", "expected"),
     [
+        ({"node_dict": {}}, "this is a cluster file; give it as --cluster_file"),
         ({"rcl": {}}, "rcl: unknown key; did you mean 'rccl'?"),
         ({"rdma": {"link_speed": "50 GB/s"}}, "rdma.link_speed: .* write '400 Gb/s'"),
         ({"rdma": {"link_speed": "400 gb/s"}}, "this key is in Gb/s"),

@@ -17,7 +17,7 @@ traffic() {
   until ip netns exec $1 ss -Htn state established src 198.19.0.0/24 | grep -q .
   do sleep 0.05; done
 }
-settle() { for _ in $(seq 100); do ours >/dev/null || break; sleep 0.1; done; ours >$1.strays; }
+settle() { for _ in $(seq 100); do [ "$(ours)" ] || break; sleep 0.1; done; ours >$1.strays; }
 tcp='fabric -k tcp_bandwidth'
 
 run first $tcp & run second $tcp; wait; settle first; settle second

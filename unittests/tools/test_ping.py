@@ -12,10 +12,8 @@ rtt min/avg/max/mdev = 0.021/0.050/0.107/0.017 ms
 
 
 def test_loss_and_jitter():
-    assert ping.parse(LOSSY) == ping.Summary(16, 50, 17)
-    assert ping.parse("20 packets transmitted, 0 received, +20 errors") == ping.Summary(
-        100, None, None
-    )
+    assert ping.parse(LOSSY) == ping.Summary(16, 17)
+    assert ping.parse("20 packets transmitted, 0 received, +20 errors") == ping.Summary(100, None)
 
 
 def test_the_packet_fills_the_mtu():
