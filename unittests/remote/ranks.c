@@ -14,7 +14,11 @@ int main(int argc, char **argv) {
     MPI_Barrier(MPI_COMM_WORLD);
     gethostname(host, sizeof host);
     printf("%d/%d %s %s %s\n", rank, size, host, getenv("OWN"), getenv("SITE"));
-    /* MPICH 4.0 on UCX's TCP hangs if one rank finalizes while another is still in an MPI call. */
+#ifdef MPICH /* See settle() in the MPI engine. */
+    for (int step = 1; step < size; step++)
+        MPI_Sendrecv_replace(data, 1, MPI_CHAR, (rank + step) % size, 0,
+                             (rank + size - step) % size, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     sleep(1);
+#endif
     return MPI_Finalize();
 }

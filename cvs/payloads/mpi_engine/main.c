@@ -143,11 +143,14 @@ static void run_job(void) {
     free(text);
 }
 
-/* MPICH 4.0 over UCX's TCP can hang in MPI_Finalize while a message is not yet acknowledged.
- * Polling does not cure that; a pause with no MPI call does. */
+/* In MPI_Finalize, MPICH 4.0 over UCX's TCP waits for an answer from each rank that it has sent to,
+ * and answers only while it waits. So all send to all, and leave their last call before any ends. */
 static void settle(void) {
 #ifdef MPICH
-    MPI_Barrier(MPI_COMM_WORLD);
+    char token = 0;
+    for (int step = 1; step < ranks; step++)
+        MPI_Sendrecv_replace(&token, 1, MPI_CHAR, (rank + step) % ranks, 0,
+                             (rank + ranks - step) % ranks, 0, world, MPI_STATUS_IGNORE);
     rest(1);
 #endif
 }
