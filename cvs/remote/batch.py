@@ -9,20 +9,23 @@ from dataclasses import replace
 from cvs.remote.result import Result
 
 _TIMED_OUT = 124
-# The end of stderr follows the status, and dd makes one write of it all: each write is a
-# packet, and packets are most of what a sweep costs the controller.
+# The end of stderr follows the status. Each write is a packet, and packets are most of what a sweep
+# costs the controller, so dd makes one of it all. It outlives a time-out to pass on what is done.
 _RUNNER = r"""probe() {{
   {{
     {{ timeout {seconds} sh -c "$1" 3>&-; printf '\n{marker} %s\n' $?; }} 2>&1 >&3 | tail -c 8000
     printf '\n{marker} 0\n'
-  }} 3>&1 | dd ibs=65536 obs=65536 2>/dev/null
-}}"""
+  }} 3>&1
+}}
+{{
+{probes}
+}} | (trap '' TERM; exec dd ibs=65536 obs=65536 2>/dev/null)"""
 
 
 def script(probes: Mapping[str, str], marker: str, seconds: float) -> str:
     """Each probe has its own deadline, so one that hangs does not cost the others."""
-    runner = _RUNNER.format(seconds=math.ceil(seconds), marker=marker)
-    return "\n".join([runner, *(f"probe {shlex.quote(command)}" for command in probes.values())])
+    calls = "\n".join(f"probe {shlex.quote(command)}" for command in probes.values())
+    return _RUNNER.format(seconds=math.ceil(seconds), marker=marker, probes=calls or ":")
 
 
 def split(whole: Result, probes: Mapping[str, str], marker: str) -> dict[str, Result]:

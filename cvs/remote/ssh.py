@@ -12,6 +12,7 @@ import paramiko
 
 from cvs.config import Cluster
 from cvs.remote import route as routes
+from cvs.remote.alarms import Alarms
 from cvs.remote.known_hosts import KnownHosts
 from cvs.remote.login import Credentials
 from cvs.remote.route import Route
@@ -26,12 +27,13 @@ _IDLE_POLL_SECONDS = 3600.0
 
 
 class SshNetwork:
-    """What the connections of a run share: credentials, host keys and jump hosts."""
+    """What the connections of a run share: credentials, host keys, deadlines and jump hosts."""
 
     def __init__(self, cluster: Cluster, on_new_key: Callable[[str, Path], None]) -> None:
         self.cluster = cluster
         self.credentials = Credentials(cluster.priv_key_file, cluster.password)
         self.on_new_key = on_new_key
+        self.alarms = Alarms()
         self._lock = threading.Lock()
         self._jumps: dict[Route, SshTransport] = {}
         self._known: dict[Path, KnownHosts] = {}
@@ -166,17 +168,15 @@ class SshTransport:
             expired.set()
             self._cut()
 
-        timer = _after(seconds, expire)
         try:
-            yield
+            with self._network.alarms.unless_done_in(seconds, expire):
+                yield
         except (*_LOST, Unreachable) as error:
             if expired.is_set():
                 raise Unreachable(f"{problem} within {seconds:g} s", _CHECK_NODE) from None
             if isinstance(error, Unreachable):
                 raise
             raise Unreachable(f"SSH connection lost ({error or 'closed'})", _CHECK_NODE) from None
-        finally:
-            timer.cancel()
 
     def _hang_up(self, channel: paramiko.Channel) -> None:
         with suppress(*_LOST):
@@ -223,13 +223,6 @@ class _Tunnel:
         self._channel.in_buffer.close()
         with self._lock, suppress(*_LOST):
             self._channel.close()
-
-
-def _after(seconds: float, action: Callable[[], None]) -> threading.Timer:
-    timer = threading.Timer(seconds, action)
-    timer.daemon = True
-    timer.start()
-    return timer
 
 
 def _prefer(session: paramiko.Transport, known_types: set[str]) -> None:

@@ -76,6 +76,13 @@ def test_a_hung_probe_costs_no_other(fleet):
     assert (found["bad"].exit_status, found["bad"].stderr) == (2, "b\n")
 
 
+def test_probes_that_were_done_outlast_the_deadline_of_their_batch(fleet):
+    probes = {"done": "echo a"} | {f"hung {at}": "sleep 60" for at in range(3)}
+    found = fleet.probe([NODE], probes)[NODE]
+    assert (found["done"].ok, found["done"].stdout) == (True, "a\n")
+    assert found["hung 2"].problem == "timed out after 4 s"
+
+
 def test_a_time_out_keeps_the_output_and_ends_every_process(fleet, brood):
     command, word = brood
     result = fleet.run(NODE, command + "while echo trickle; do sleep 0.1; done", 1)
