@@ -7,6 +7,7 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from cvs.report import suspects
 from cvs.results import Check, Run, verdict
 from cvs.text import fold, plural, printable
 
@@ -83,11 +84,12 @@ def summarise(console: Console, run: Run, report: str | None, rerun: str | None)
     stamp = " (SIMULATED)" if run.simulated else ""
     counts = verdict.tally(run.checks) + (f", {len(run.not_run)} not run" if run.not_run else "")
     say("Verdict", f"{run.verdict.upper()}{stamp}: {counts}", f"bold {_COLOURS[run.verdict]}")
-    for suspect in run.suspects[:_MOST_SUSPECTS]:
-        say("Suspect", ": ".join(filter(None, (suspect.part, suspect.symptom))), "red")
-        say("", f"Cause: {suspect.cause}. {suspect.remedy}")
-    if len(run.suspects) > _MOST_SUSPECTS:
-        say("", f"and {len(run.suspects) - _MOST_SUSPECTS} more suspects")
+    alike = suspects.grouped(run)
+    for group in alike[:_MOST_SUSPECTS]:
+        say("Suspect", ": ".join(filter(None, (group.parts, group.first.symptom))), "red")
+        say("", f"Cause: {group.first.cause}. {group.first.remedy}")
+    if left_out := sum(len(group.members) for group in alike[_MOST_SUSPECTS:]):
+        say("", f"and {left_out} more suspects")
     unexplained: dict[str, list[Check]] = defaultdict(list)
     for check in (check for check in run.checks if check.bad and not check.suspects):
         unexplained[check.message.partition("\n")[0]].append(check)

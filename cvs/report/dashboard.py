@@ -6,7 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 from cvs.config.families import FAMILIES
-from cvs.report import charts, maps, views
+from cvs.report import charts, maps, suspects, views
 from cvs.results import Run, verdict
 from cvs.text import fold, plural, printable, shorten
 
@@ -20,12 +20,14 @@ def render(run: Run) -> str:
     """The dashboard, to go inside a page."""
     bad = [check for check in run.checks if check.bad]
     ran = {check.family for check in run.checks}
+    alike = suspects.grouped(run)
     page = templates().get_template("dashboard.html")
     return printable(
         page.render(
             run=run,
             tally=verdict.tally(run.checks),
-            suspects=run.suspects[:_MOST_SUSPECTS],
+            suspects=alike[:_MOST_SUSPECTS],
+            suspects_left_out=sum(len(group.members) for group in alike[_MOST_SUSPECTS:]),
             grids=maps.grids(run),
             taken_apart=views.taken_apart(run),
             claims=views.claims(run),
