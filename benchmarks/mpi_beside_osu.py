@@ -1,8 +1,8 @@
 """The engine beside OSU on one Open MPI: python benchmarks/mpi_beside_osu.py OSU_FOLDER [SECONDS]
 
 Both run two ranks over this machine's shared memory, where their own overhead shows most. They
-take turns for that many seconds, through the same launcher, with each rank held to a core. Runs
-are short, and other load can only slow one, so the best turn is given beside the median.
+take turns for that many seconds, through the same launcher, with each rank held to a core. Other
+load can only slow a turn, so the best one is given beside the median.
 """
 
 import sys
@@ -32,9 +32,9 @@ PINNED = ("sh", "-c", 'exec taskset -c "$OMPI_COMM_WORLD_LOCAL_RANK" "$@"', "sh"
 CELLS = [
     (program, size, iterations)
     for program, counts in {
-        "osu_latency": (5000, 300, 10),
-        "osu_bw": (300, 10, 1),
-        "osu_allreduce": (3000, 100, 5),
+        "osu_latency": (50000, 3000, 100),
+        "osu_bw": (3000, 100, 3),
+        "osu_allreduce": (30000, 2000, 50),
     }.items()
     for size, iterations in zip((8, 64 << 10, 4 << 20), counts, strict=True)
 ]
@@ -64,7 +64,7 @@ def theirs(engine, route, path, size, iterations):
     return row.values["bandwidth" if path.name == "osu_bw" else "latency"]
 
 
-def main(folder, seconds="100"):
+def main(folder, seconds="300"):
     cluster = cluster_from({"transport": "local", "node_dict": {NODES[0]: {}}}, Path("local"))
     testbed, found = Testbed(cluster, load_config(None, cluster)), defaultdict(list)
     route = Route(replace(routes(testbed, NODES)[0].mpi, extra_args=PINNED))

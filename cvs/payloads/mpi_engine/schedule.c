@@ -143,9 +143,11 @@ static void say_times(double *seconds, long count) {
     free(slowest);
 }
 
-/* Rank 0 decides for all whether there is time for another iteration, and all start it together. */
+/* Rank 0 decides for all whether there is time for another iteration, and all start it together.
+ * After a broadcast its root would be ahead, and leave the barrier out of step with the others. */
 static int go_on(int wanted) {
-    MPI_Bcast(&wanted, 1, MPI_INT, 0, world);
+    wanted = wanted && rank == 0;
+    MPI_Allreduce(MPI_IN_PLACE, &wanted, 1, MPI_INT, MPI_MAX, world);
     MPI_Barrier(world);
     return wanted;
 }
