@@ -7,7 +7,7 @@ from cvs.collectives import bandwidth
 from cvs.collectives.grouping import Group
 from cvs.config import Cluster, Platform
 from cvs.config.hccl import HcclSettings
-from cvs.remote import container
+from cvs.remote import container, leash
 from cvs.results import Limit
 from cvs.tools import hccl_demo
 
@@ -22,7 +22,7 @@ _FLOAT_BYTES = 4
 _RUN = """\
 script={script}
 scratch=$(mktemp -d) || exit
-trap 'rm -rf "$scratch"' EXIT; trap 'exit 143' HUP TERM
+{at_end}
 cd "$(dirname "$script")" && script=$PWD/${{script##*/}} || exit
 [ ! -x hccl_demo ] || cd "$scratch"
 export NUMA_MAPPING_DIR="${{NUMA_MAPPING_DIR:-$scratch/affinity}}" PYTHONDONTWRITEBYTECODE=1
@@ -83,7 +83,11 @@ def commands(
             collective, own, settings.loops, len(group), settings.ranks_per_node, box
         )
         return _RUN.format(
-            script=located(settings), python=python, meeting=meeting, arguments=shlex.join(words)
+            at_end=leash.at_end('rm -rf "$scratch"'),
+            script=located(settings),
+            python=python,
+            meeting=meeting,
+            arguments=shlex.join(words),
         )
 
     return {node: container.wrap(cluster, command(box)) for box, node in enumerate(group)}

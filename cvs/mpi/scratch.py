@@ -12,7 +12,7 @@ from pathlib import Path
 from secrets import token_hex
 
 from cvs import payloads
-from cvs.remote import Fleet, Result, container
+from cvs.remote import Fleet, Result, container, leash
 
 _SOURCES = Path(payloads.__file__).with_name("mpi_engine")
 _BUILD_SECONDS = 180
@@ -23,8 +23,7 @@ _PIECE_IN_CONTAINER, _PIECE = 96_000, 4_000_000
 
 _HOLD = """\
 base=${{TMPDIR:-/tmp}}; folder=$base/{name}
-trap 'exit 1' HUP INT PIPE TERM
-trap 'cd /; rm -rf "$folder"' EXIT
+{at_end}
 mkdir -m 700 "$folder" && cd "$folder" || exit
 cat >packed <<'CVS_PAYLOAD'
 {sources}
@@ -77,6 +76,7 @@ class Scratch:
     def _hold(self, nodes: Sequence[str]) -> None:
         sources = {path.name: path.read_text(encoding="utf-8") for path in _SOURCES.glob("*.[ch]")}
         command = _HOLD.format(
+            at_end=leash.at_end('cd /; rm -rf "$folder"'),
             name=self._name,
             sources=_packed(sources),
             compiler=shlex.quote(self._compiler),

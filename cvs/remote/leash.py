@@ -70,6 +70,15 @@ def inner(seconds: int) -> str:
     )
 
 
+def at_end(clean_up: str) -> str:
+    """Shell lines that clean up however a job ends. A second signal must not cut that short."""
+    signals = "HUP INT PIPE TERM"
+    return (
+        f"clean_up() {{ trap '' {signals} EXIT; {clean_up}; }}\n"
+        f"trap clean_up EXIT; trap 'clean_up; exit 143' {signals}"
+    )
+
+
 def unwrap(stream: bytearray, token: str) -> str:
     """The command's own output, without what the login shell printed before it."""
     before, found, after = stream.partition(f"\n{token}\n".encode())

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from cvs.remote import leash
+
 MODULE = "maxtext.trainers.pre_train.train"
 
 _DEFAULTS = {
@@ -19,8 +21,8 @@ _SCRATCH = {"base_output_directory": "output", "jax_cache_dir": "cache"}
 # JAX takes SIGTERM for a notice of pre-emption and trains on, so the shell ends it.
 _SCRIPT = """\
 scratch=$(mktemp -d) || exit
-trap 'kill -s KILL $trainer 2>/dev/null; wait; rm -rf "$scratch"' EXIT
-trap 'exit 143' TERM HUP
+trainer=
+{at_end}
 printf '%s\\n' {config} >"$scratch/config.yml"
 set -- -m {module}
 {search}
@@ -46,6 +48,7 @@ def command(
     words = [f"{key}={_word(value)}" for key, value in settings.items() if key not in in_file]
     scratch = (f'{key}="$scratch/{name}"' for key, name in _SCRATCH.items() if key not in settings)
     return _SCRIPT.format(
+        at_end=leash.at_end('kill -s KILL $trainer 2>/dev/null; wait; rm -rf "$scratch"'),
         config=shlex.quote(json.dumps(in_file)),
         module=MODULE,
         search="\n".join(map(_prefer, reversed(scripts))),
