@@ -9,7 +9,8 @@ demo:
 
 test:
 	@scripts/setup test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m "not alone" -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -m alone
 
 lint:
 	@scripts/setup test

@@ -19,14 +19,15 @@ def _own_folder_and_home(tmp_path, monkeypatch):
     """No test may read the developer's ssh set-up, reach their cluster or litter the checkout."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    for name in ("CLUSTER_FILE", "SSH_AUTH_SOCK", "SLURM_JOB_ID", "PYTEST_XDIST_WORKER"):
+    for name in ("CLUSTER_FILE", "SSH_AUTH_SOCK", "SLURM_JOB_ID"):
         monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _for_nested_runs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("PYTEST_ADDOPTS", raising=False)
+        for name in ("PYTEST_ADDOPTS", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_TESTRUNUID"):
+            patch.delenv(name, raising=False)
         patch.setenv("MPLCONFIGDIR", str(tmp_path_factory.mktemp("matplotlib")))
         yield
 

@@ -40,6 +40,7 @@ def test_the_list_needs_no_cluster():
     assert (ran.status, "test_links_active" in ran.output) == (0, True)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_works_in_an_empty_folder(tmp_path, source):
     """It borrows our dependencies, and is built without a package index."""

@@ -7,6 +7,8 @@ import pytest
 
 from unittests.support.commands import in_lab, results, statuses, suspects
 
+pytestmark = pytest.mark.alone
+
 RUN = "cvs run fabric -k tcp_bandwidth --config_file config.json --out out"
 
 

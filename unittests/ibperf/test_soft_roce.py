@@ -8,6 +8,8 @@ import pytest
 
 from unittests.support.commands import in_lab, results, statuses, suspects
 
+pytestmark = pytest.mark.alone
+
 # Taken before the tests get a home of their own, so that the kernel is fetched only once.
 CACHE = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
 CONFIG = {"ibperf": {"duration": 2, "peer_tolerance": 45, "spare_time": 90}}

@@ -10,6 +10,7 @@ from unittests.support.commands import CVS, cvs, in_lab, lab_turn, results, run,
 from unittests.support.processes import descendants, eventually
 
 
+@pytest.mark.alone
 def test_the_demo_names_the_planted_nic_and_writes_its_files():
     with lab_turn():
         assert cvs("demo", "--out", "out").status == 0

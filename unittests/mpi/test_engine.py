@@ -50,6 +50,7 @@ def own_mpi(write, mpicc):
     return {"mpi_params": {"mpi_dir": str(folder)}}
 
 
+@pytest.mark.alone
 def test_steps_overlap_and_a_long_schedule_travels(monkeypatch):
     monkeypatch.setattr("cvs.mpi.scratch._PIECE", 20_000)  # In pieces, as into a container.
     schedules = Schedules(4)

@@ -3,10 +3,14 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from cvs.lab.spec import Lab
 from cvs.mpi.catalogue import BENCHMARKS
 from unittests.support.commands import in_lab, results, statuses, suspects
 from unittests.support.slurm import in_allocation
+
+pytestmark = pytest.mark.alone
 
 SENT = "tc -s -j qdisc show dev node02-0 >shaper.json"
 

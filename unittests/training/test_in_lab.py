@@ -7,6 +7,8 @@ import pytest
 
 from unittests.support.commands import in_lab, results, statuses, suspects
 
+pytestmark = pytest.mark.alone
+
 RUN = "cvs run training -k 'llama or maxtext' --config_file config.json --out out"
 # A python3 that changes the payload on its way in, differently on each node.
 FAULTY = """#!/bin/sh

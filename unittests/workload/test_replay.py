@@ -93,6 +93,7 @@ def test_the_example_is_planned(write, capsys):
     assert capsys.readouterr().out.count("15% allowed") == 3
 
 
+@pytest.mark.alone
 def test_a_lab_keeps_to_the_prediction_and_links_slower_than_assumed_fail(write, tmp_path):
     # A shaper lets its first 250 kB through at once, so messages must be far larger.
     toy = TOY | {"pp": 1, "micro_batch": 2, "global_batch": 8, "dp_overlap": False}
