@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cvs.config.workload import Model, Workload
 from cvs.fabric.model import Fabric
 from cvs.workload import kernels, layers, memory
-from cvs.workload.costs import Cost, Costs, Timed, costs, longest
+from cvs.workload.costs import Costs, Timed, costs, longest
 from cvs.workload.memory import Memory
 from cvs.workload.network import Network
 from cvs.workload.partition import Partition, chunk_layers, telling_stages
@@ -63,7 +63,8 @@ class Job:
         loads = {stage: _load(cost, split, stage, held) for stage, held in stages.items()}
         slowest = max(loads, key=lambda stage: sum(loads[stage]))
         compute = count * loads[slowest][0] + self.update(split, 0, stages[0])
-        exposed = count * loads[slowest][1] + self._synchronisation(cost, split, stages[0])
+        waits = [self._synchronisation(cost, split, stage, held) for stage, held in stages.items()]
+        exposed = count * loads[slowest][1] + sum(map(max, zip(*waits, strict=True)))
         bubble = self._bubble(cost, split, sum(loads[slowest]))
         seconds = compute + exposed + bubble
         tflops = self._operations / seconds / 1e12
@@ -86,32 +87,39 @@ class Job:
         paced = sum(max(times[at : at + split.pp]) for at in range(0, len(times), split.pp))
         return (split.pp - 1) * (longest_chunk + max(paced - slowest, 0))
 
-    def _synchronisation(self, cost: Costs, split: Partition, held: int) -> float:
-        """Weight and gradient traffic that compute does not hide on the first stage."""
+    def _synchronisation(
+        self, cost: Costs, split: Partition, stage: int, held: int
+    ) -> tuple[float, float]:
+        """How long a stage's weight traffic holds the step up, and its gradient traffic."""
         first, layer, head = cost.embedding, cost.layer, cost.head
-        alone = split.pp == 1
-        if not self.workload.software.dp_overlap:
-            return _all(first) + held * _all(layer) + alone * _all(head)
-        chunk = chunk_layers(self.model.layers, split.pp * split.interleave)[0]
+        chunks = chunk_layers(self.model.layers, split.pp * split.interleave)
+        chunk, last = chunks[stage], stage == split.pp - 1
         # Between two chunks of a micro-batch, the pp - 1 others of its round run.
         slack = held + (held - chunk) * (split.pp - 1) - 1
 
-        def backlog(traffic: list[Timed], passing: float, of_head: list[Timed]) -> float:
+        def wait(
+            of_first: list[Timed], traffic: list[Timed], of_head: list[Timed], passing: float
+        ) -> float:
+            # A later stage idles anyway while the pipeline fills and drains.
+            idle = sum(chunks[:stage]) * passing + stage * cost.handover
+            if stage == 0:
+                idle -= _in_turn(of_first)
+            if not self.workload.software.dp_overlap:
+                return held * _in_turn(traffic) + last * _in_turn(of_head) - idle
             each = longest(traffic)
             whole = held * each - slack * passing
-            with_head = whole + longest(of_head) - passing if alone else 0
+            with_head = whole + longest(of_head) - passing if last else 0
             of_chunk = max(each, chunk * each - (chunk - 1) * passing) if chunk else 0
-            return max(of_chunk, whole, with_head)
+            return max(of_chunk, whole, with_head) - idle
 
         return (
-            _all(first)
-            + backlog(layer.gather, layer.forward.seconds, head.gather)
-            + backlog(layer.reduce, layer.backward.seconds, head.reduce)
+            wait(first.gather, layer.gather, head.gather, layer.forward.seconds),
+            wait(first.reduce, layer.reduce, head.reduce, layer.backward.seconds),
         )
 
 
-def _all(cost: Cost) -> float:
-    return sum(seconds for _, seconds in cost.gather + cost.reduce)
+def _in_turn(traffic: list[Timed]) -> float:
+    return sum(seconds for _, seconds in traffic)
 
 
 def _load(cost: Costs, split: Partition, stage: int, held: int) -> tuple[float, float]:

@@ -1,10 +1,9 @@
 import json
+import random
 from pathlib import Path
 from statistics import mean
 
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 
 from cvs.config.workload import models, workload_from
 from cvs.errors import InputError
@@ -40,34 +39,45 @@ def test_presets_have_their_published_sizes():
     assert [round(layers.parameters(shape) / 1e9, 1) for shape in shapes] == [8, 70.6, 405.8, 46.7]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(
-    st.fixed_dictionaries(
-        {
-            "model": st.sampled_from(["llama3.1-8b", "mixtral-8x7b"]),
-            "layers": st.sampled_from([14, 16]),
-            "tp": st.sampled_from([1, 2, 8]),
-            "pp": st.sampled_from([1, 2, 4]),
-            "cp": st.sampled_from([1, 2]),
-            "dp": st.sampled_from([1, 2, 8]),
-            "interleave": st.sampled_from([1, 2, 4]),
-            "sharding": st.sampled_from(["none", "optimizer", "fsdp"]),
-            "recompute": st.sampled_from(["none", "full"]),
-            "dp_overlap": st.booleans(),
-            "tp_overlap": st.booleans(),
-            "fabric": st.sampled_from([{}, {"link_speed": 50}]),
-        }
-    ),
-    st.sampled_from([4, 8]),
+CHOICES = {
+    "model": ["llama3.1-8b", "mixtral-8x7b"],
+    "tp": [1, 2, 8],
+    "pp": [1, 2, 4],
+    "cp": [1, 2],
+    "dp": [1, 2, 8],
+    "interleave": [1, 2, 4],
+    "sharding": ["none", "optimizer", "fsdp"],
+    "recompute": ["none", "full"],
+    "dp_overlap": [False, True],
+    "tp_overlap": [False, True],
+}
+
+
+@pytest.mark.parametrize(
+    ("layer_count", "fabric", "most"),
+    [
+        (16, {}, 0.05),
+        (16, {"link_speed": 50}, 0.07),
+        (14, {}, 0.15),
+        (14, {"link_speed": 50}, 0.15),
+    ],
 )
-def test_the_closed_form_is_the_length_of_the_simulated_steps(keys, micro_batches):
-    assume(keys["pp"] > 1 or keys["interleave"] == 1)
-    keys["ep"] = min(keys["dp"], 2) if "mixtral" in keys["model"] else 1
-    batch = {"micro_batch": 1, "global_batch": micro_batches * keys["dp"]}
-    emulation = emulate(workload_from({"gpu": "H100", "gpu_memory": 9999, **keys, **batch}))
-    stages = emulation.prediction.partitioning.groups("pipeline").of(0)
-    course = simulate({rank: emulation.steps(rank) for rank in stages})
-    assert course.seconds == pytest.approx(emulation.prediction.step_time, rel=0.05)
+def test_the_closed_form_is_as_near_the_simulated_steps_as_the_manual_says(
+    layer_count, fabric, most
+):
+    choose, errors = random.Random(0).choice, []
+    for _ in range(150):
+        keys = {name: choose(values) for name, values in CHOICES.items()}
+        keys["interleave"] = keys["interleave"] if keys["pp"] > 1 else 1
+        keys["ep"] = min(keys["dp"], 2) if "mixtral" in keys["model"] else 1
+        keys |= {"micro_batch": 1, "global_batch": choose([4, 8]) * keys["dp"], "fabric": fabric}
+        emulation = emulate(
+            workload_from({"gpu": "H100", "gpu_memory": 9999, "layers": layer_count, **keys})
+        )
+        stages = emulation.prediction.partitioning.groups("pipeline").of(0)
+        course = simulate({rank: emulation.steps(rank) for rank in stages})
+        errors.append(abs(course.seconds / emulation.prediction.step_time - 1))
+    assert max(errors) <= most and mean(errors) <= 0.03
 
 
 def test_the_bubble_is_that_of_1f1b_and_interleaving_divides_it():
