@@ -53,5 +53,7 @@ def parse(text: str, unit: str) -> float:
             f"{text!r} is in {name}, and this key is in {unit}; "
             f"write '{converted}', or '{amount:g} {unit}' if you meant that"
         )
+    if measure and unit:
+        raise ValueError(f"{text!r} is a {measure}, and this key is in {unit}; check the key")
     wanted = f"this key is in {unit}" if unit else "this key takes a bare number"
     raise ValueError(f"{text!r} has the unit {written!r}, and {wanted}; write '{amount:g}'")

@@ -9,6 +9,10 @@ from cvs.fabric.survey import Survey
 from cvs.results import Findings, Limit, units
 
 _FLOWS_AS_EVIDENCE = 3
+_PEERS_ALONE = (
+    "Where no limit is set, a NIC's bandwidth is judged against its peers alone, and a fleet that "
+    "is slow everywhere passes. `cvs plan` shows the limits."
+)
 
 
 def by_node(found: Survey, accusations: list[Accusation]) -> dict[str, Findings]:
@@ -53,6 +57,8 @@ def _judge(
             value = metric.score(found.best_of[side])
             keep = own.measure if side is worst else own.record  # One line a NIC is enough.
             keep(metric.name, value, metric.unit, limit, **labels, **metric.labels)
+    if metric.limit is None and metric.unit == "Gb/s":
+        own.note(_PEERS_ALONE)
     if found.cleared(worst) and found.best_of[worst] < metric.bound:
         own.note(f"Most NICs miss the limit on {metric.name}: look for what they share.")
         _attach(found, list(found.flows_of[worst])[:1], own)

@@ -24,7 +24,7 @@ def through_switch(testbed: Testbed, nodes: Sequence[str]) -> dict[str, Findings
     field = nics.field(testbed, nodes)
     least = limits.of_path("through_switch", testbed.config, testbed.platform(field.nodes))
     if least is None and _all_answer(testbed, field.nodes):
-        raise NotApplicable("no limit is set for this path; the bidirectional sweep covers it")
+        raise NotApplicable("no limit is set for this path; test_bidirectional runs the same flows")
     return sweeps.survey(field, {PATH_WORKLOAD: least}, on_gpus=False)
 
 

@@ -1,4 +1,4 @@
-"""What a backend NIC needs before it can carry RDMA: its MTU, a GID and a verbs provider."""
+"""What a backend NIC needs before it can carry RDMA: a link, its MTU, a GID and a provider."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,12 @@ _ROCE_HEADERS = 88
 _MTU = "Give every backend interface one MTU, usually 9000, and the switch ports at least that."
 _VERBS = "Install the verbs provider that matches the kernel driver, in the container too."
 _INDEX = "Leave the GID index unset, or give the interfaces the same kinds of address in one order."
+
+
+def link_up(exam: Exam) -> None:
+    for nic in exam.rdma_nics():
+        if suspect := links.down(nic):
+            exam.findings.fault(f"{nic}: {suspect.symptom}", suspect)
 
 
 def mtu(exam: Exam) -> None:

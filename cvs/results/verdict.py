@@ -70,9 +70,10 @@ def _merged_suspects(checks: list[Check]) -> list[Suspect]:
         for found in check.suspects:
             key = found.kind, found.part
             best = merged.setdefault(key, replace(found, evidence=[]))
-            if best.cause == UNKNOWN_CAUSE:
+            known = found.cause != UNKNOWN_CAUSE
+            if known and best.cause == UNKNOWN_CAUSE:
                 best.cause, best.remedy = found.cause, found.remedy
-            elif found.cause != UNKNOWN_CAUSE and found.cause not in best.cause:
+            elif known and found.cause not in best.cause:
                 best.cause += f"; {found.cause}"
                 best.remedy += f" {found.remedy}" if found.remedy not in best.remedy else ""
             if check.id not in best.evidence[-1:]:

@@ -37,8 +37,9 @@ def test_gpus(node, survey, check):
 
 
 def test_nics(node, survey, check):
-    """Every backend NIC has the right MTU and a usable GID, and the verbs library sees it."""
-    check.add(survey.examine(node, nics.mtu, nics.gid, nics.verbs, nics.listed_devices))
+    """Every backend NIC is up with the right MTU and a usable GID, and libibverbs sees it."""
+    rules = nics.link_up, nics.mtu, nics.gid, nics.verbs, nics.listed_devices
+    check.add(survey.examine(node, *rules))
     check.assert_passed()
 
 

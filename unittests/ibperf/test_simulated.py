@@ -50,6 +50,14 @@ def test_a_healthy_odd_cluster_passes_and_planted_faults_are_named(write):
     assert "MTU 1500" in faulty["suspects"][2]["cause"]
 
 
+def test_two_nodes_that_are_slow_alike_miss_the_platforms_limit(write):
+    write("config.json", {})
+    script = f"{RUN} -k 'gpu_to_gpu or (test_bandwidth and ib_write_bw)' --out out"
+    assert in_lab("--simulate h100 --nodes 2 --fault slow:node02", script).status == 1
+    assert "below the limit of 608 Gb/s" in messages(results())["test_gpu_to_gpu[node02]"]
+    assert any("against its peers alone" in note for note in results()["notes"])
+
+
 def test_acs_slows_the_gpu_paths_alone(write):
     write("config.json", {})
     script = f"{RUN} -k paths_cvs --out out"

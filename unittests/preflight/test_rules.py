@@ -48,6 +48,7 @@ FAULTS = [
     ("nics", "job", JOB, "NCCL_IB_GID_INDEX=1\n" + JOB, "GID 1 is not routable RoCE v2; GID 3 is"),
     ("nics", "verbs", "hca_id: bnxt_re1", "hca_id: x", "bnxt_re1: the verbs library cannot see"),
     ("nics", "verbs", "4096", "1024", "1024 bytes, not 4096, on every backend NIC"),
+    ("nics", "rdma", "re2/1 state ACTIVE", "re2/1 state DOWN", "bnxt_re2: DOWN"),
     ("nics", "links", "> mtu ", "> mtu 1", "on 32 of 40 NICs"),
     ("networks", "system", "ssh=", "ssh=192.0.2.9 1 198.19.3.1 22", "bnxt_re3: carries management"),
     ("networks", "job", JOB, "NCCL_SOCKET_IFNAME=rail1\n" + JOB, "(NCCL_SOCKET_IFNAME)"),

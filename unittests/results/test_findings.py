@@ -90,6 +90,15 @@ def test_one_part_is_one_suspect_with_the_best_cause():
     assert [(s.cause, s.remedy, len(s.evidence)) for s in run.suspects] == [("x8", "mend x8", 2)]
 
 
+def test_with_no_cause_known_a_symptom_keeps_its_own_remedy():
+    def seen(where):
+        words = {"symptom": f"slow {where}", "cause": "unknown", "remedy": f"look {where}"}
+        return check("failed", "a", suspects=[Suspect(kind="nic", node="a", device="d", **words)])
+
+    (suspect,) = concluded(seen("inside"), seen("outside")).suspects
+    assert (suspect.symptom, suspect.remedy) == ("slow inside", "look inside")
+
+
 def test_the_journal_is_a_whole_results_file_after_every_check(tmp_path):
     journal = store.Journal(verdict.begin("c", ["a"]), tmp_path)
     for count in range(3):
