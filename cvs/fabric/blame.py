@@ -44,7 +44,9 @@ def accuse(found: Survey, oversubscription: float) -> list[Accusation]:
     doubted = [side for side in found.flows_of if found.flows_of[side] and not found.cleared(side)]
     witnesses = {side: [f for f in found.witnesses(side) if f not in explained] for side in doubted}
     guilty = {side: flows for side, flows in witnesses.items() if len(flows) >= 2}
-    explained.update(flow for side in guilty for flow in found.flows_of[side])
+    # A link that is slow one way also holds up the acknowledgements of flows the other way.
+    named = {side.endpoint for side in guilty}
+    explained.update(flow for flow in found.best if not named.isdisjoint(flow))
     accusations += _nics_and_nodes(found, guilty)
     accusations += _inseparable(found, (s for s in doubted if s not in guilty), explained)
     return accusations + _paths(found, explained)

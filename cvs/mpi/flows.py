@@ -111,9 +111,9 @@ def _suspects(
         suspect.node, suspect.device = node, interface
         suspect.direction = "both" if sends and receives else "send" if sends else "receive"
         yield suspect, own
-    covered = {flow for own in named.values() for flow in own}
     paths: dict[tuple[str, ...], list[Flow]] = {}
-    for flow in (flow for flow in slow if flow not in covered):
+    # A link that is slow one way also holds up the acknowledgements of flows the other way.
+    for flow in (flow for flow in slow if named.keys().isdisjoint((flow.sender, flow.receiver))):
         paths.setdefault(tuple(sorted((flow.sender, flow.receiver))), []).append(flow)
     for nodes, own in paths.items():
         ends = [f"{node} {interface or ''}".rstrip() for node in nodes]

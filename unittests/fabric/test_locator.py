@@ -126,6 +126,19 @@ def test_a_slow_path_between_good_nics_is_a_path():
     assert found.suspects == {("path", "n1 d0 <-> n2 d0", None)}
 
 
+@pytest.mark.parametrize("all_pairs", [False, True])
+@pytest.mark.parametrize("direction", ["send", "receive"])
+@pytest.mark.parametrize("peer", [0, 1, 3, 4, 5])
+def test_a_flow_whose_answers_pass_a_slow_nic_accuses_no_path(peer, direction, all_pairs):
+    def share(flow):
+        delayed = set(map(str, flow)) == {"n2 d0", f"n{peer} d0"}
+        return min(slow("n2 d0", 0.2, direction)(flow), 0.6 if delayed else 1)
+
+    found = Located(6, share, all_pairs=all_pairs)
+    assert found.suspects == {("nic", "n2 d0", direction)}
+    assert found.bad == {"n2": "failed"}
+
+
 @pytest.mark.parametrize(("nodes", "leaves"), [(6, 3), (8, 4), (64, 4)])
 @pytest.mark.parametrize("oversubscribed", [1, 0.5])
 def test_slow_uplinks_are_the_leaf(nodes, leaves, oversubscribed):

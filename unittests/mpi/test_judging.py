@@ -45,6 +45,14 @@ def test_slow_flows_name_no_more_than_they_show(pairs, is_slow, suspects):
     assert named(pairs, is_slow) == suspects
 
 
+@pytest.mark.parametrize(("end", "direction"), [(0, "send"), (1, "receive")])
+def test_a_flow_whose_answers_pass_a_slow_nic_accuses_no_path(end, direction):
+    def is_slow(*pair):
+        return pair[end] == "n3" or set(pair) == {"n3", "n5"}
+
+    assert named(EVERY_PAIR, is_slow) == [("nic", "n3 ib0", direction)]
+
+
 def test_short_messages_accuse_nobody():
     assert named(RING, lambda a, b: a == "n3", size=4096) == []
 
