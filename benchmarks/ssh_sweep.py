@@ -34,9 +34,7 @@ import json, sys
 from cvs.config import load_cluster
 from cvs.remote import Fleet
 fleet = Fleet(load_cluster(sys.argv[1], sys.argv[2]))
-for probes in json.loads(sys.argv[3]):
-    answers = fleet.probe(fleet.cluster.nodes, probes)
-for results in answers.values():
+for results in fleet.probe(fleet.cluster.nodes, json.loads(sys.argv[3])).values():
     print(results["end"].stdout)
 fleet.close()
 """
@@ -79,7 +77,7 @@ def servers(folder: Path, hosts: list[str]) -> Iterator[int]:
 
 
 def commands(folder: Path, port: int, hosts: list[str], pssh: str | None) -> dict[str, list[str]]:
-    """cvs takes two execs a host, as in a run; the others get the same probes in one."""
+    """Every tool runs the inventory's and preflight's probes in one exec a host, as a run does."""
     listed, key = ",".join(hosts), str(folder / "user")
     keys = {"username": getpass.getuser(), "port": port, "priv_key_file": key, "fanout": FANOUT}
     keys |= {"known_hosts": str(folder / "known"), "node_dict": {listed: {}}, "probe_timeout": 300}
@@ -88,17 +86,15 @@ def commands(folder: Path, port: int, hosts: list[str], pssh: str | None) -> dic
     for at, ssh_config in enumerate(files.values()):
         (folder / f"{at}.json").write_text(json.dumps(keys | {"ssh_config": ssh_config}))
     cluster = load_cluster(folder / "0.json")
-    second = probes.for_cluster(
-        cluster, load_config(None, cluster), profiles()[GENERIC], rdma=False
-    )
-    execs = [inventory.PROBES, second | {"end": "echo SWEPT"}]
-    script = batch.script(execs[0] | execs[1], "marker", 300)
+    own = probes.for_cluster(cluster, load_config(None, cluster), profiles()[GENERIC], rdma=False)
+    asked = inventory.PROBES | own | {"end": "echo SWEPT"}
+    script = batch.script(asked, "marker", 300)
     (folder / "probes.sh").write_text(script)
     remote = f"sh {folder}/probes.sh"
     ssh = f"-F {os.devnull} -p {port} -i {key} -oUserKnownHostsFile={folder}/known -oBatchMode=yes"
     clush = str(Path(sys.executable).with_name("clush"))
     found = {
-        name: [sys.executable, "-c", OURS, str(folder / f"{at}.json"), listed, json.dumps(execs)]
+        name: [sys.executable, "-c", OURS, str(folder / f"{at}.json"), listed, json.dumps(asked)]
         for at, name in enumerate(files)
     }
     found["clush"] = [clush, "-n", "-f", str(FANOUT), "-t", "300", "-o", ssh, "-w", listed, remote]

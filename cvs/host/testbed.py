@@ -42,17 +42,26 @@ class Testbed:
     def facts(
         self, name: str, nodes: Sequence[str], probes: Mapping[str, str]
     ) -> dict[str, dict[str, Result]]:
-        """The probes' results by node. In a run each node is asked once for each `name`."""
+        """The probes' results by node. In a run each node is asked once for these probes."""
 
         def gather(lacking: list[str]) -> dict[str, dict[str, Result]]:
             progress.info("Reading the %s of %s", name, plural(len(lacking), "node"))
             return self.fleet.probe(lacking, probes)
 
-        return self.shared.each(f"facts: {name}", nodes, gather)
+        return self.shared.each(f"facts: {probes}", nodes, gather)
 
-    def inventory(self, nodes: Sequence[str]) -> dict[str, Inventory]:
+    def inventory(
+        self, nodes: Sequence[str], read_ahead: Mapping[str, str] | None = None
+    ) -> dict[str, Inventory]:
+        """Probes to `read_ahead` share the inventory's exec, and `facts` then has their results."""
+        ahead = read_ahead or {}
+
         def read(lacking: list[str]) -> dict[str, Inventory]:
-            facts = self.facts("inventory", lacking, inventory.PROBES)
+            what = "inventory and settings" if ahead else "inventory"
+            progress.info("Reading the %s of %s", what, plural(len(lacking), "node"))
+            facts = self.fleet.probe(lacking, {**inventory.PROBES, **ahead})
+            others = {node: {name: facts[node].pop(name) for name in ahead} for node in lacking}
+            self.shared.each(f"facts: {ahead}", lacking, lambda _: others)
             return {node: inventory.from_probes(node, facts[node]) for node in lacking}
 
         return self.shared.each("inventory", nodes, read)

@@ -1,12 +1,12 @@
 """The nodes' answers, and the examination of one node by a few rules."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from cvs.config.platform import GENERIC
+from cvs.config.platform import GENERIC, Platform
 from cvs.errors import NotApplicable
 from cvs.host import Testbed, links, pcie
 from cvs.host.backend import Backend, Nic
@@ -61,19 +61,18 @@ class Majority:
 
 
 class Survey:
-    def __init__(self, testbed: Testbed, backends: Mapping[str, Backend]) -> None:
+    def __init__(self, testbed: Testbed, nodes: Sequence[str]) -> None:
         self._testbed = testbed
         self._majorities: dict[object, dict[str, Majority]] = {}
         self.cluster, self.config = testbed.cluster, testbed.config
         self.settings = testbed.config.preflight
-        self.platform = testbed.platform(list(backends))
-        if self.platform.name == GENERIC and not self.cluster.platform:
-            # A node that has lost its GPUs must not pass for one that never had any.
-            self.platform = testbed.platform(testbed.with_company(list(backends)))
+        # The first node tells which probes apply, so that the others need one exec each. If it is
+        # unlike them, they are asked again.
+        testbed.inventory(nodes, read_ahead=self._probes_for(nodes[:1]))
+        self.platform = self._platform_of(nodes)
         self.vendor = smi.VENDORS.get(self.platform.gpu_runtime or "")
-        rdma = any(backend.rdma for backend in backends.values())
-        self._probes = probes.for_cluster(self.cluster, self.config, self.platform, rdma=rdma)
-        self._hosts = self._read(backends)
+        self._probes = self._probes_for(nodes)
+        self._hosts = self._read(nodes)
 
     def examine(self, node: str, *rules: Rule) -> Findings:
         """What the rules find. They are skipped only if none applies."""
@@ -98,7 +97,7 @@ class Survey:
         """
         if votes not in self._majorities:
             if others := [node for node in self.cluster.nodes if node not in self._hosts]:
-                self._hosts |= self._read(self._testbed.backends(others))
+                self._hosts |= self._read(others)
             counts: dict[str, Counter[Hashable]] = defaultdict(Counter)
             for host in self._hosts.values():
                 for name, value in votes(host):
@@ -119,7 +118,20 @@ class Survey:
         least = self.platform.host.get(name)
         return Limit(min=float(least), source=self.platform.title) if least else None
 
-    def _read(self, backends: Mapping[str, Backend]) -> dict[str, Host]:
+    def _platform_of(self, nodes: Sequence[str]) -> Platform:
+        platform = self._testbed.platform(nodes)
+        if platform.name == GENERIC and not self.cluster.platform:
+            # A node that has lost its GPUs must not pass for one that never had any.
+            return self._testbed.platform(self._testbed.with_company(nodes))
+        return platform
+
+    def _probes_for(self, nodes: Sequence[str]) -> dict[str, str]:
+        rdma = any(backend.rdma for backend in self._testbed.backends(nodes).values())
+        return probes.for_cluster(self.cluster, self.config, self._platform_of(nodes), rdma=rdma)
+
+    def _read(self, nodes: Sequence[str]) -> dict[str, Host]:
+        self._testbed.inventory(nodes, read_ahead=self._probes)
+        backends = self._testbed.backends(nodes)
         reached = [node for node, backend in backends.items() if backend.inventory.reached]
         facts = self._testbed.facts("host settings", reached, self._probes)
         return {

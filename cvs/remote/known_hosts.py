@@ -41,9 +41,11 @@ class KnownHosts:
         key = offered.get_name(), offered.get_base64()
         if key in self._revoked:
             raise Unreachable(f"host key is revoked in {self.path}", "Give the node a new key.")
-        if not self.keys(host) and accept_new and self._record(host, key):
-            return True
         known = self.keys(host)
+        if not known and accept_new:
+            if self._record(host, key):
+                return True
+            known = self.keys(host)
         if not known:
             problem = f"host key is not in {self.path}, and StrictHostKeyChecking is on"
             raise Unreachable(problem, "Verify the key and add it, as by logging in with ssh.")

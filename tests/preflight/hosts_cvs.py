@@ -76,8 +76,7 @@ def test_kernel_log(node, survey, check):
 @pytest.fixture(scope="module")
 def survey(request):
     # As arguments, other fixtures would be looked up anew for each of ten thousand checks.
-    testbed = request.getfixturevalue("testbed")
-    return Survey(testbed, testbed.backends(selected(request.session, "survey")))
+    return Survey(request.getfixturevalue("testbed"), selected(request.session, "survey"))
 
 
 def plan(cluster, config, platform):

@@ -64,7 +64,7 @@ class Cluster:
         self.testbed = scripted_testbed(
             self.answers, config, nodes="node[01-05]", platform=platform
         )
-        return Survey(self.testbed, self.testbed.backends(selected))
+        return Survey(self.testbed, selected)
 
     def check(self, config=None, **options):
         """The findings for node03, selected alone as in a rerun; None where a check is skipped."""

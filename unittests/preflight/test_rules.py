@@ -3,6 +3,7 @@ import re
 import pytest
 
 from cvs.host import gids, pcie
+from cvs.preflight import versions
 from cvs.preflight.networks import selects
 from cvs.preflight.versions import matches
 from cvs.remote import Result
@@ -15,6 +16,7 @@ SWITCH = "0000:31:00.0 0000:30:01.1 060400 1000 c030"
 FULL = " 32.0 16 32.0 16"
 JOB = "MEMLOCK="
 EVERYWHERE = ()
+ALL = [f"node{at:02}" for at in range(1, 6)]
 
 FAULTS = [
     ("host_settings", "system", "iommu=pt", "amd_iommu=pt", "without iommu=pt"),
@@ -227,3 +229,18 @@ def test_ports_on_an_accelerator_are_not_held_to_the_rules_of_host_nics(cluster)
     cluster.change("sysfs", "14E4:1760", "1DA3:1060", EVERYWHERE)
     cluster.answer("gids", "")
     assert cluster.check(platform="gaudi3")["test_nics"] is None
+
+
+@pytest.mark.parametrize("platform", ["mi300x", None])
+@pytest.mark.parametrize("selected", [ALL, ["node01"]])
+def test_every_node_but_the_first_is_asked_in_one_exec(cluster, platform, selected):
+    survey = cluster.survey(platform=platform, selected=selected)
+    assert survey.examine("node01", versions.of_node).status == "passed"
+    assert sorted(cluster.testbed.fleet.asked) == ["node01", *ALL]
+
+
+def test_a_first_node_that_is_unlike_the_others_hides_no_fault(cluster):
+    del cluster.answers["node01"]
+    cluster.change("verbs", "active_mtu: 4096", "active_mtu: 1024")
+    assert list(cluster.bad(platform=None, selected=ALL)) == ["test_nics"]
+    assert cluster.testbed.fleet.asked.count("node05") == 2
