@@ -2,6 +2,7 @@
 
 The hosts are OpenSSH servers on loopback addresses. Each tool runs the same probes in a process
 of its own, on all hosts and on one; the difference leaves its start-up out of the cost a host.
+The tools take turns, as the cost of a context switch drifts on a virtual machine.
 It needs sshd, ssh and pdsh; give a Python that has parallel-ssh with --pssh.
 """
 
@@ -16,9 +17,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import median
 
 from cvs.config import load_cluster, load_config
 from cvs.config.platform import GENERIC, profiles
@@ -116,24 +119,25 @@ def cpu_seconds(command: list[str], hosts: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, default=256)
+    parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--pssh", metavar="PYTHON")
     options = parser.parse_args()
     hosts = [f"127.0.{1 + at // 200}.{1 + at % 200}" for at in range(options.hosts)]
+    costs = defaultdict(list)
     with tempfile.TemporaryDirectory() as name, servers(folder := Path(name), hosts) as port:
-        alone = {
-            n: cpu_seconds(c, 1) for n, c in commands(folder, port, hosts[:1], options.pssh).items()
-        }
-        whole = {
-            n: cpu_seconds(c, len(hosts))
-            for n, c in commands(folder, port, hosts, options.pssh).items()
-        }
-    each = {name: (whole[name] - alone[name]) / (len(hosts) - 1) for name in whole}
-    print(
-        "| Tool | CPU in all | CPU a host | cvs over it, a host | and in all |\n" + "|---" * 5 + "|"
-    )
-    for name in whole:
-        ratios = f"{each['cvs'] / each[name]:.2f} | {whole['cvs'] / whole[name]:.2f}"
-        print(f"| {name} | {whole[name]:.2f} s | {1000 * each[name]:.1f} ms | {ratios} |")
+
+        def sweep(some: list[str]) -> dict[str, float]:
+            tools = commands(folder, port, some, options.pssh)
+            return {tool: cpu_seconds(command, len(some)) for tool, command in tools.items()}
+
+        for _ in range(options.turns):
+            alone = sweep(hosts[:1])
+            for tool, seconds in sweep(hosts).items():
+                costs[tool].append(1000 * (seconds - alone[tool]) / (len(hosts) - 1))
+    print("| Tool | CPU a host, median | Least to most | cvs over it |\n|---|--:|--:|--:|")
+    for tool, each in costs.items():
+        spread, ratio = f"{min(each):.1f} to {max(each):.1f}", median(costs["cvs"]) / median(each)
+        print(f"| {tool} | {median(each):.1f} ms | {spread} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":
