@@ -1,8 +1,9 @@
 """The controller's CPU and memory for `cvs run preflight rdma` on a large cluster.
 
-One simulated MI300X host with 8 NICs is recorded in the lab. A transport then replays its answers
-for every node, so all of cvs runs except SSH. The budget at 1,024 nodes is 30 s and 500 MB, and
-ten times the nodes may cost twelve times as much.
+Two simulated MI300X hosts with 8 NICs are recorded in the lab, since the first node is asked
+otherwise than the rest. A transport then replays their answers for every node, so all of cvs runs
+except SSH. The budget at 1,024 nodes is 30 s and 500 MB, and ten times the nodes may cost twelve
+times as much.
 """
 
 import argparse
@@ -38,6 +39,7 @@ DAMAGE = {
 }
 CONFIG = {"host": {"bios_version": "1.0.0"}, "preflight": {"qos": {"dcqcn": True}}}
 STATES = ("healthy", "failing", "unreachable")
+OWN_NAME = "@node@"
 
 _NONCES = (r"CVS_JOB=([0-9a-f]{32})", r"\\n([0-9a-f]{16}) %s")
 
@@ -70,14 +72,14 @@ def general(text, script):
 
 
 class Recorder:
-    def __init__(self, real, answers):
-        self.real, self.answers = real, answers
+    def __init__(self, node, real, answers):
+        self.node, self.real, self.answers = node, real, answers
         self.connect, self.close = real.connect, real.close
 
     def execute(self, script, seconds, tap):
         status, script = self.real.execute(script, seconds, tap), script.decode()
         streams = [general(stream.decode(), script) for stream in (tap.stdout, tap.stderr)]
-        self.answers[general(script, script)] = streams
+        self.answers[general(script, script)] = [s.replace(self.node, OWN_NAME) for s in streams]
         return status
 
 
@@ -91,7 +93,7 @@ class Player:
 
     def execute(self, script, seconds, tap):
         script = script.decode()
-        own = [*nonces(script).items(), ("node01", self.node)]
+        own = [*nonces(script).items(), (OWN_NAME, self.node)]
         texts = self.answers[general(script, script)]
         for stream, text in zip((tap.stdout, tap.stderr), texts, strict=True):
             tap.feed(stream, replaced(text, own).encode())
@@ -103,7 +105,7 @@ class Player:
 
 def record(file, *arguments):
     answers, usual = {}, Fleet._usual_transport
-    Fleet._usual_transport = lambda fleet, node: Recorder(usual(fleet, node), answers)
+    Fleet._usual_transport = lambda fleet, node: Recorder(node, usual(fleet, node), answers)
     status = cli.main(["run", *FAMILIES, *arguments])
     Path(file).write_text(json.dumps(answers))
     return status
@@ -164,7 +166,7 @@ def main():
 def prepare(folder):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(CONFIG))
-    lab = [sys.executable, "-m", "cvs", "lab", "--nodes", "1", "--simulate", "mi300x", "--"]
+    lab = [sys.executable, "-m", "cvs", "lab", "--nodes", "2", "--simulate", "mi300x", "--"]
     inside = [sys.executable, __file__, "record", folder / "answers.json"]
     inside += ["--config_file", folder / "config.json", "--out", folder / "recording"]
     subprocess.run([*lab, *inside], check=True, stdout=subprocess.DEVNULL)
