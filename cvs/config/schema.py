@@ -67,7 +67,9 @@ def violations(data: Any, schema: Schema) -> Iterator[tuple[Key, str]]:
             assert isinstance(error.instance, dict) and isinstance(error.schema, dict)
             known = error.schema.get("properties", {})
             for name in sorted(error.instance.keys() - known.keys()):
-                yield (*key, name), f"unknown key; {suggest(name, known)}"
+                homes = " or ".join(_homes(name, schema))
+                elsewhere = f"it is a key of {homes}; here, " if homes else ""
+                yield (*key, name), f"unknown key; {elsewhere}{suggest(name, known)}"
         else:
             yield key, _reword(error)
 
@@ -96,6 +98,16 @@ def _conform_object(
             continue
         result[name] = conform(member, member_schema, (*key, name), problems)
     return result
+
+
+def _homes(name: str, schema: Schema, key: Key = ()) -> Iterator[str]:
+    """The sections that act on a key of this name."""
+    for own, member in schema.get("properties", {}).items():
+        if "ignored" in member:
+            continue
+        if own.lower() == name.lower():
+            yield ".".join(map(str, key)) or "the top level"
+        yield from _homes(name, member, (*key, own))
 
 
 def _is_blank(value: Any) -> bool:
