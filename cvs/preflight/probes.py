@@ -9,6 +9,8 @@ from cvs.remote import container, mpirun
 from cvs.tools import dmesg, ibv_devinfo, lspci, pci_tree, qos, smi
 
 GPU_COLLECTIVES = ("rccl", "nccl")
+# A node that has lost every card has answered, and is to be named for it.
+MAY_LIST_NOTHING = ("pcie",)
 
 _SYSTEM = r"""say() { read -r v 2>/dev/null <"$2" && echo "$1=$v"; }
 (. /etc/os-release && echo "os=$PRETTY_NAME")

@@ -153,7 +153,8 @@ class Exam:
         if probe not in self._readable:
             result = self.host.results[probe]
             self.attach(probe)
-            self._readable[probe] = result.ok and bool(result.stdout.strip())
+            answered = probe in probes.MAY_LIST_NOTHING or bool(result.stdout.strip())
+            self._readable[probe] = result.ok and answered
             if not self._readable[probe]:
                 hint = ROOT_HINT if "sudo" in result.stderr else hint
                 message = f"{self.node}: {what} could not be read: {result.reason}"

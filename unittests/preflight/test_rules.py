@@ -115,6 +115,13 @@ def test_what_was_not_read_never_passes(cluster, probe):
         assert check in bad and {findings.status for findings in bad.values()} == {"error"}
 
 
+def test_a_node_that_lost_every_card_is_named(cluster):
+    cluster.answer("pcie", "")
+    bad = cluster.bad()
+    assert [s.cause for s in bad["test_gpus"].suspects] == ["0 GPUs on the PCIe bus, not 8"]
+    assert {bad[name].status for name in ("test_pcie_links", "test_acs_off")} == {"error"}
+
+
 def test_an_unreachable_node_is_an_error_even_where_nothing_applies(cluster):
     del cluster.answers["node03"]
     assert {f.status for f in cluster.check(platform="generic").values()} == {"error"}
