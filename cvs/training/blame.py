@@ -17,8 +17,10 @@ _PEER_IS_GONE = re.compile(
 )
 _NO_HEARTBEAT = re.compile(r"stopped sending heartbeats\):\s*/job:\w+/replica:0/task:(\d{1,9})")
 _PULSE = re.compile(r"^alive$", re.MULTILINE)
+_NO_MODULE = re.compile(r"No module named '?([\w.]{1,80})")
 _SILENCE = 3.0
 _REMEDY = "Read its log and `dmesg`, check its GPUs and memory, and run the job again without it."
+_INSTALL = "Install it, or set training.python, training.train_scripts or training.container."
 
 
 def broke(rank: Rank) -> bool:
@@ -33,11 +35,14 @@ def explain(ranks: Mapping[str, Rank]) -> Findings:
     if len(first) == len(ranks) > 1:
         node = min(first, key=lambda node: ranks[node].troubled_at or float("inf"))
         findings.gap(f"{fold(first)}: no node stands out; {node} {_fate(ranks[node])}")
+        if cause := _lacking(ranks[node]):
+            findings.gap(f"{cause}. {_INSTALL}")
         findings.attach(*(ranks[node].result for node in list(dict.fromkeys([node, *ranks]))[:3]))
         return findings
     for node in first:
         rank, fate = ranks[node], _fate(ranks[node])
-        suspect = Suspect(kind="node", node=node, symptom=fate, cause=UNKNOWN_CAUSE, remedy=_REMEDY)
+        cause, remedy = (lack, _INSTALL) if (lack := _lacking(rank)) else (UNKNOWN_CAUSE, _REMEDY)
+        suspect = Suspect(kind="node", node=node, symptom=fate, cause=cause, remedy=remedy)
         words = f"{node} went first: it {fate}" if len(ranks) > 1 else f"{node} {fate}"
         findings.gap(words, rank.result.suspect or suspect)
         findings.attach(rank.result)
@@ -69,6 +74,12 @@ def _went_first(ranks: Mapping[str, Rank]) -> list[str]:
         [node for node in nodes if broke(ranks[node])],
     )
     return next((found for found in evidence if 0 < 2 * len(found) <= len(nodes)), nodes)
+
+
+def _lacking(rank: Rank) -> str | None:
+    """Only in its last words: a job that starts well also warns of modules that it can spare."""
+    found = _NO_MODULE.search(_fate(rank))
+    return f"Python lacks the module {found[1]}" if found else None
 
 
 def _fate(rank: Rank) -> str:

@@ -123,6 +123,17 @@ def test_what_goes_wrong_is_said(bed, twist, status, words, suspects):
     assert words in findings.message
 
 
+def test_a_cluster_without_maxtext_is_told_to_install_it(bed):
+    findings = train(bed(train_scripts=["/nowhere/train.py"]))
+    assert (findings.status, named(findings)) == ("error", [])
+    assert "Python lacks the module maxtext. Install it, or set training." in findings.message
+
+
+def test_a_node_that_lacks_a_module_is_named_for_that(bed):
+    (suspect,) = train(bed("if (rank, step) == (1, 0): import grain")).suspects
+    assert (suspect.node, suspect.cause) == ("node02", "Python lacks the module grain")
+
+
 @pytest.mark.parametrize(
     ("twist", "words", "suspects"),
     [
