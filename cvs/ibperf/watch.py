@@ -104,7 +104,8 @@ class Watch:
     def _report_unknown(self, node: str, own: Findings) -> None:
         if lacking := self._unknown[node]:
             devices, kinds = map(set, zip(*lacking, strict=True))
-            own.remark(f"Counters unknown on {fold(devices)}: {', '.join(sorted(kinds))}")
+            counted = ", ".join(sorted(kinds))
+            own.remark(f"Not judged, as the counters are unknown on {fold(devices)}: {counted}")
 
 
 def _requesters(flow: Flow, workload: Workload) -> Collection[Endpoint]:

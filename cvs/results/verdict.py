@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cvs import __version__
 from cvs.results.model import FORMAT_VERSION, UNKNOWN_CAUSE, Check, Run, Suspect, Verdict
-from cvs.text import natural
+from cvs.text import natural, plural
 
 
 def now() -> str:
@@ -47,7 +47,9 @@ def conclude(run: Run) -> Run:
 def tally(checks: Iterable[Check]) -> str:
     counts: Counter[str] = Counter(check.status for check in checks)
     order = ("passed", "failed", "error", "skipped")
-    return ", ".join(f"{counts[name]} {name}" for name in order if counts[name]) or "no checks"
+    words = {name: f"{count} {name}" for name, count in counts.items()}
+    words["error"] = plural(counts["error"], "error")
+    return ", ".join(words[name] for name in order if counts[name]) or "no checks"
 
 
 def _whole(run: Run) -> bool:

@@ -57,7 +57,7 @@ def nodes(flow):
 def test_old_totals_are_no_finding_and_a_missing_counter_is_said_to_be_unknown(watch):
     findings = watch(lambda flow: [])
     assert not failed(findings)
-    assert findings["node01"].message == "Counters unknown on mlx5_0: flap"
+    assert findings["node01"].message == "Not judged, as the counters are unknown on mlx5_0: flap"
 
 
 @pytest.mark.parametrize(("tool", "requester"), [("ib_write_bw", 0), ("ib_read_bw", 1)])
