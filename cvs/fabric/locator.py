@@ -63,10 +63,13 @@ class _Retries:
             )
         ]
         needed = {side for flow in self._to_repeat for side in found.metric.sides(flow)}
-        sides.sort(
-            key=lambda side: (found.cleared(side), side not in needed, found.best_of[side]),
-            reverse=True,
-        )
+
+        def worth_as_partner(side: Side) -> tuple[float, ...]:
+            end = side.endpoint
+            proven = found.cleared(side), found.sound(end), end.leaf not in found.strained_leaves
+            return *proven, side not in needed, found.best_of[side]
+
+        sides.sort(key=worth_as_partner, reverse=True)
         self._doubted = [side for side in sides if not found.cleared(side)]
         # Best first and reversed, so that sides in use can be dropped from the end.
         self._on_rail = schedule.grouped(sides[::-1], lambda s: (s.direction, s.endpoint.rail))

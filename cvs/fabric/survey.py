@@ -72,6 +72,7 @@ class Survey:
         self.bar = math.inf
         self._uplinks: dict[Uplink, float] = {}
         self.passing: dict[Uplink, list[Flow]] = {}
+        self.strained_leaves: set[str | None] = set()
 
     @property
     def able(self) -> list[Endpoint]:
@@ -93,6 +94,9 @@ class Survey:
         self._set_bars()
         self.passing = self.uplinks(self.best)
         self._uplinks = {key: self.carried(flows) for key, flows in self.passing.items()}
+        self.strained_leaves = {
+            leaf for (leaf, _), usual in self._uplinks.items() if usual < self.crossing.clear_bar
+        }
 
     def score(self, flow: Flow, attempt: int) -> float:
         return self.metric.score(self.readings[flow][attempt].value)
@@ -100,6 +104,10 @@ class Survey:
     def cleared(self, side: Side) -> bool:
         """One good flow clears both of its ends."""
         return self.best_of[side] >= self.bar
+
+    def sound(self, endpoint: Endpoint) -> bool:
+        """Cleared both ways: a flow's acknowledgements take the other."""
+        return all(self.cleared(Side(endpoint, way)) for way in self.metric.directions)
 
     def ends_cleared(self, flow: Flow) -> bool:
         return all(map(self.cleared, self.metric.sides(flow)))
@@ -113,9 +121,13 @@ class Survey:
         slow = {
             other.endpoint.node: flow
             for flow, other in self.flows_of[side].items()
-            if self.cleared(other) and self.best[flow] < self._bar_of(flow)
+            if self.sound(other.endpoint) and self.best[flow] < self._bar_of(flow)
         }
-        return list(slow.values())
+        # Any flow can starve on a strained uplink, so those only ever confirm another.
+        return [] if all(map(self._strained, slow.values())) else list(slow.values())
+
+    def _strained(self, flow: Flow) -> bool:
+        return flow.crosses_leaves and any(end.leaf in self.strained_leaves for end in flow)
 
     def _bar_of(self, flow: Flow) -> float:
         """What the flow would reach between good NICs, given the uplinks on its way."""

@@ -202,3 +202,40 @@ def test_a_slow_uplink_is_named_although_one_flow_takes_nearly_all_of_it(leaves,
 
     found = Located(2 * leaves, lambda _: 1, leaves=leaves, shares=shares)
     assert [part for _, part, _ in found.suspects] == [suspect]
+
+
+def with_two_faults(nodes, leaves, node, direction, seed):
+    """leaf1 has half of its uplinks, shared unfairly, and a NIC is slow one way."""
+    chance, nic = random.Random(seed), f"n{node} d1"
+
+    def share(flow):
+        waiting_for_answers = slow(nic, chance.choice([0.65, 1]))
+        return min(slow(nic, 0.25, direction)(flow), waiting_for_answers(flow))
+
+    def shares(flows):
+        queues = grouped(
+            (flow for flow in flows if flow.crosses_leaves and "leaf1" in (e.leaf for e in flow)),
+            lambda flow: (flow.sender.rail, flow.sender.leaf == "leaf1"),
+        )
+        parts = {}
+        for queue in queues.values():
+            weights = [chance.choice([0.06, 1, 1]) for _ in queue]
+            capacity = nodes / leaves / 2
+            parts |= {
+                f: min(capacity * w / sum(weights), 1) for f, w in zip(queue, weights, strict=True)
+            }
+        return parts
+
+    return Located(nodes, share, leaves=leaves, shares=shares)
+
+
+@pytest.mark.parametrize(("nodes", "leaves"), [(8, 4), (12, 4)])
+def test_beside_a_slow_uplink_a_slow_nics_partners_are_not_blamed(nodes, leaves):
+    for seed in range(128):
+        node, direction = seed % nodes, ["send", "receive"][seed // nodes % 2]
+        found = with_two_faults(nodes, leaves, node, direction, seed)
+        nics = {part for kind, part, _ in found.suspects if kind == "nic"}
+        # In that leaf it may lack partners, and is then named together with one.
+        inside = node * leaves // nodes == 1
+        assert nics == {f"n{node} d1"} or (inside and not nics), seed
+        assert found.bad[f"n{node}"] == "failed", seed
