@@ -15,6 +15,7 @@ MOST_ROUNDS = 4
 # Up to here bad NICs can spoil every flow of one round, which would then look healthy.
 _SMALL_FIELD = 8
 _READINGS_OF_A_PATH = 3
+_FAR_SLOWER = 0.8
 
 
 def survey(
@@ -93,7 +94,14 @@ class _Retries:
 
     def _settled(self, side: Side) -> bool:
         found = self._found
-        return len(found.witnesses(side)) >= 2 and found.best_of[side] < found.local.clear_bar
+        clear = len(found.witnesses(side)) >= 2 and found.best_of[side] < found.local.clear_bar
+        return clear and not self._may_be_held_up(side)
+
+    def _may_be_held_up(self, side: Side) -> bool:
+        """Its acknowledgements queue in a far slower direction. Tried alone, it may do well."""
+        found = self._found
+        slowest = min(found.best_of[Side(side.endpoint, way)] for way in found.metric.directions)
+        return slowest < _FAR_SLOWER * found.best_of[side]
 
     def _with_new_partner(self, side: Side) -> None:
         directions, endpoint = self._found.metric.directions, side.endpoint

@@ -239,3 +239,16 @@ def test_beside_a_slow_uplink_a_slow_nics_partners_are_not_blamed(nodes, leaves)
         inside = node * leaves // nodes == 1
         assert nics == {f"n{node} d1"} or (inside and not nics), seed
         assert found.bad[f"n{node}"] == "failed", seed
+
+
+@pytest.mark.parametrize("direction", ["send", "receive"])
+@pytest.mark.parametrize(("nodes", "leaves"), [(4, 1), (8, 1), (8, 4), (30, 1), (30, 3)])
+def test_a_direction_that_only_waits_for_the_slow_one_is_not_named(nodes, leaves, direction):
+    share = slow("n2 d0", 0.25, direction)
+
+    def shares(flows):
+        loaded = any(share(flow) < 1 for flow in flows)
+        return {f: slow("n2 d0", 0.6)(f) for f in flows if loaded and share(f) == 1}
+
+    found = Located(nodes, share, leaves=leaves, shares=shares)
+    assert (found.suspects, found.bad) == ({("nic", "n2 d0", direction)}, {"n2": "failed"})
