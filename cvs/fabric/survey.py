@@ -70,6 +70,7 @@ class Survey:
         self.best_of: dict[Side, float] = dict.fromkeys(self.flows_of, 0.0)
         self.local = self.crossing = Peers(math.inf, metric.tolerance)
         self.bar = math.inf
+        self._doubted = set(endpoints)
         self._uplinks: dict[Uplink, float] = {}
         self.passing: dict[Uplink, list[Flow]] = {}
         self.strained_leaves: set[str | None] = set()
@@ -92,6 +93,7 @@ class Survey:
                 self.flows_of[side][flow] = other
                 self.best_of[side] = max(score, self.best_of[side])
         self._set_bars()
+        self._doubted = {side.endpoint for side, best in self.best_of.items() if best < self.bar}
         self.passing = self.uplinks(self.best)
         self._uplinks = {key: self.carried(flows) for key, flows in self.passing.items()}
         self.strained_leaves = {
@@ -107,10 +109,10 @@ class Survey:
 
     def sound(self, endpoint: Endpoint) -> bool:
         """Cleared both ways: a flow's acknowledgements take the other."""
-        return all(self.cleared(Side(endpoint, way)) for way in self.metric.directions)
+        return endpoint not in self._doubted
 
     def ends_cleared(self, flow: Flow) -> bool:
-        return all(map(self.cleared, self.metric.sides(flow)))
+        return self._doubted.isdisjoint(flow) or all(map(self.cleared, self.metric.sides(flow)))
 
     def clearly_slow(self, flow: Flow) -> bool:
         peers = self.crossing if flow.crosses_leaves else self.local
@@ -140,10 +142,11 @@ class Survey:
     def uplinks(self, flows: Iterable[Flow]) -> dict[Uplink, list[Flow]]:
         """Of these flows, those between cleared NICs that pass each leaf's uplinks, each way."""
         passing: dict[Uplink, list[Flow]] = defaultdict(list)
+        outward, inward = self.metric.directions[0], self.metric.directions[-1]
         for flow in flows:
             if flow.crosses_leaves and self.ends_cleared(flow):
-                for endpoint, direction in self.metric.sides(flow):
-                    passing[endpoint.leaf, direction].append(flow)
+                passing[flow.sender.leaf, outward].append(flow)
+                passing[flow.receiver.leaf, inward].append(flow)
         return passing
 
     def carried(self, flows: Iterable[Flow], attempt: int = 0) -> float:
