@@ -113,6 +113,8 @@ class _Retries:
             self._on_rail[opposite, endpoint.rail],
         )
         for partner in self._idle(pools):
+            if self._may_be_held_up(side) and not self._found.cleared(partner):
+                return  # The best come first, so none of the rest could clear it either.
             if partner.endpoint.node not in known:
                 ends = (endpoint, partner.endpoint)
                 self._take(Flow(*(ends[::-1] if side.direction == "receive" else ends)))

@@ -229,7 +229,7 @@ def with_two_faults(nodes, leaves, node, direction, seed):
     return Located(nodes, share, leaves=leaves, shares=shares)
 
 
-@pytest.mark.parametrize(("nodes", "leaves"), [(8, 4), (12, 4)])
+@pytest.mark.parametrize(("nodes", "leaves"), [(6, 3), (9, 3), (8, 4), (12, 4)])
 def test_beside_a_slow_uplink_a_slow_nics_partners_are_not_blamed(nodes, leaves):
     for seed in range(128):
         node, direction = seed % nodes, ["send", "receive"][seed // nodes % 2]
@@ -239,6 +239,10 @@ def test_beside_a_slow_uplink_a_slow_nics_partners_are_not_blamed(nodes, leaves)
         inside = node * leaves // nodes == 1
         assert nics == {f"n{node} d1"} or (inside and not nics), seed
         assert found.bad[f"n{node}"] == "failed", seed
+        if ("leaf", "leaf1") in {suspect[:2] for suspect in found.suspects}:
+            in_leaf = {f"n{at}" for at in range(nodes) if at * leaves // nodes == 1}
+            failed = {name for name, status in found.bad.items() if status == "failed"}
+            assert failed == in_leaf | {f"n{node}"}, seed
 
 
 @pytest.mark.parametrize("direction", ["send", "receive"])
@@ -252,3 +256,18 @@ def test_a_direction_that_only_waits_for_the_slow_one_is_not_named(nodes, leaves
 
     found = Located(nodes, share, leaves=leaves, shares=shares)
     assert (found.suspects, found.bad) == ({("nic", "n2 d0", direction)}, {"n2": "failed"})
+
+
+@pytest.mark.parametrize("direction", ["send", "receive"])
+@pytest.mark.parametrize("other", ["n1 d0", "n2 d0", "n3 d0"])
+def test_two_nics_that_are_slow_one_way_both_keep_their_direction(other, direction):
+    faults = {nic: slow(nic, 0.25, direction) for nic in ("n0 d0", other)}
+
+    def shares(flows):
+        loaded = [nic for nic, share in faults.items() if min(map(share, flows)) < 1]
+        return {
+            f: 0.6 for f in flows for nic in loaded if nic in map(str, f) and faults[nic](f) == 1
+        }
+
+    found = Located(4, lambda flow: min(share(flow) for share in faults.values()), shares=shares)
+    assert found.suspects == {("nic", nic, direction) for nic in faults}
