@@ -68,8 +68,8 @@ def violations(data: Any, schema: Schema) -> Iterator[tuple[Key, str]]:
             known = error.schema.get("properties", {})
             for name in sorted(error.instance.keys() - known.keys()):
                 homes = " or ".join(_homes(name, schema))
-                elsewhere = f"it is a key of {homes}; here, " if homes else ""
-                yield (*key, name), f"unknown key; {elsewhere}{suggest(name, known)}"
+                hint = f"it is a key of {homes}" if homes else suggest(name, known)
+                yield (*key, name), f"unknown key; {hint}"
         else:
             yield key, _reword(error)
 

@@ -34,9 +34,9 @@ def explain(ranks: Mapping[str, Rank]) -> Findings:
     # What strikes every rank alike is the job's fault, or the fabric's.
     if len(first) == len(ranks) > 1:
         node = min(first, key=lambda node: ranks[node].troubled_at or float("inf"))
-        findings.gap(f"{fold(first)}: no node stands out; {node} {_fate(ranks[node])}")
         if cause := _lacking(ranks[node]):
             findings.gap(f"{cause}. {_INSTALL}")
+        findings.gap(f"{fold(first)}: no node stands out; {node} {_fate(ranks[node])}")
         findings.attach(*(ranks[node].result for node in list(dict.fromkeys([node, *ranks]))[:3]))
         return findings
     for node in first:

@@ -87,8 +87,8 @@ def test_a_bad_cluster_file_is_refused_by_file_key_and_cause(write, content, exp
     [
         ({"node_dict": {}}, "this is a cluster file; give it as --cluster_file"),
         ({"rcl": {}}, "rcl: unknown key; did you mean 'rccl'?"),
-        ({"preflight": {"GPU_count": 8}}, "GPU_count: unknown key; it is a key of host; here, "),
-        ({"link_speed": 400}, "link_speed: unknown key; it is a key of rdma or mpi; here, use"),
+        ({"preflight": {"GPU_count": 8}}, "GPU_count: unknown key; it is a key of host$"),
+        ({"link_speed": 400}, "link_speed: unknown key; it is a key of rdma or mpi$"),
         ({"rdma": {"link_speed": "50 GB/s"}}, "rdma.link_speed: .* write '400 Gb/s'"),
         ({"rdma": {"link_speed": "400 gb/s"}}, "this key is in Gb/s"),
         ({"rdma": {"link_speed": "5 us"}}, "is a time, and this key is in Gb/s; check the key"),

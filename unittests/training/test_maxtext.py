@@ -126,7 +126,7 @@ def test_what_goes_wrong_is_said(bed, twist, status, words, suspects):
 def test_a_cluster_without_maxtext_is_told_to_install_it(bed):
     findings = train(bed(train_scripts=["/nowhere/train.py"]))
     assert (findings.status, named(findings)) == ("error", [])
-    assert "Python lacks the module maxtext. Install it, or set training." in findings.message
+    assert findings.message.startswith("Python lacks the module maxtext. Install it, or set ")
 
 
 def test_a_node_that_lacks_a_module_is_named_for_that(bed):
