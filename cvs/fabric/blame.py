@@ -49,8 +49,7 @@ def accuse(found: Survey, oversubscription: float) -> list[Accusation]:
     explained.update(flow for flow in found.best if not named.isdisjoint(flow))
     # So does a slow uplink, which may also starve one flow and spare the next.
     leaves = {accusation.suspect.leaf for accusation in accusations} - {None}
-    crossing = (flow for flow in found.best if flow.crosses_leaves)
-    explained.update(flow for flow in crossing if any(end.leaf in leaves for end in flow))
+    explained.update(flow for flow in found.best if flow.passes_uplinks_of(leaves))
     accusations += _nics_and_nodes(found, guilty)
     accusations += _inseparable(found, (s for s in doubted if s not in guilty), explained)
     return accusations + _paths(found, explained)

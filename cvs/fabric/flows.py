@@ -1,6 +1,6 @@
 """The terms in which the locator and the tools that carry its flows talk."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -30,6 +30,9 @@ class Flow(NamedTuple):
     @property
     def crosses_leaves(self) -> bool:
         return self.sender.leaf != self.receiver.leaf
+
+    def passes_uplinks_of(self, leaves: Container[str | None]) -> bool:
+        return self.crosses_leaves and any(end.leaf in leaves for end in self)
 
 
 class Side(NamedTuple):

@@ -126,10 +126,8 @@ class Survey:
             if self.sound(other.endpoint) and self.best[flow] < self._bar_of(flow)
         }
         # Any flow can starve on a strained uplink, so those only ever confirm another.
-        return [] if all(map(self._strained, slow.values())) else list(slow.values())
-
-    def _strained(self, flow: Flow) -> bool:
-        return flow.crosses_leaves and any(end.leaf in self.strained_leaves for end in flow)
+        flows = list(slow.values())
+        return [] if all(flow.passes_uplinks_of(self.strained_leaves) for flow in flows) else flows
 
     def _bar_of(self, flow: Flow) -> float:
         """What the flow would reach between good NICs, given the uplinks on its way."""

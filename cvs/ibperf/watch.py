@@ -79,7 +79,7 @@ class Watch:
         named = {end for end in flows_of if any(names(suspect, end) for suspect in suspects)}
         named.update(flow.sender for flow in self._lossy if flow.sender == flow.receiver)
         leaves = {suspect.leaf for suspect in suspects if suspect.kind == "leaf"}
-        left = {f for f in self._lossy if not (f.crosses_leaves and leaves & {e.leaf for e in f})}
+        left = {flow for flow in self._lossy if not flow.passes_uplinks_of(leaves)}
 
         def rank(end: Endpoint) -> tuple[bool, int]:
             partners = {other for flow in flows_of[end] & left for other in flow} - {end}

@@ -34,14 +34,15 @@ def explain(ranks: Mapping[str, Rank]) -> Findings:
     # What strikes every rank alike is the job's fault, or the fabric's.
     if len(first) == len(ranks) > 1:
         node = min(first, key=lambda node: ranks[node].troubled_at or float("inf"))
-        if cause := _lacking(ranks[node]):
+        fate = _fate(ranks[node])
+        if cause := _lacking(fate):
             findings.gap(f"{cause}. {_INSTALL}")
-        findings.gap(f"{fold(first)}: no node stands out; {node} {_fate(ranks[node])}")
+        findings.gap(f"{fold(first)}: no node stands out; {node} {fate}")
         findings.attach(*(ranks[node].result for node in list(dict.fromkeys([node, *ranks]))[:3]))
         return findings
     for node in first:
         rank, fate = ranks[node], _fate(ranks[node])
-        cause, remedy = (lack, _INSTALL) if (lack := _lacking(rank)) else (UNKNOWN_CAUSE, _REMEDY)
+        cause, remedy = (lack, _INSTALL) if (lack := _lacking(fate)) else (UNKNOWN_CAUSE, _REMEDY)
         suspect = Suspect(kind="node", node=node, symptom=fate, cause=cause, remedy=remedy)
         words = f"{node} went first: it {fate}" if len(ranks) > 1 else f"{node} {fate}"
         findings.gap(words, rank.result.suspect or suspect)
@@ -76,9 +77,9 @@ def _went_first(ranks: Mapping[str, Rank]) -> list[str]:
     return next((found for found in evidence if 0 < 2 * len(found) <= len(nodes)), nodes)
 
 
-def _lacking(rank: Rank) -> str | None:
+def _lacking(fate: str) -> str | None:
     """Only in its last words: a job that starts well also warns of modules that it can spare."""
-    found = _NO_MODULE.search(_fate(rank))
+    found = _NO_MODULE.search(fate)
     return f"Python lacks the module {found[1]}" if found else None
 
 
