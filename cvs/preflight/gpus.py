@@ -15,6 +15,9 @@ def count(exam: Exam) -> None:
         raise NotApplicable("no GPU platform is declared or detected")
     if not exam.read("pcie", "the PCIe tree"):
         return
+    if not wanted and not exam.host.topology.devices:
+        exam.gap("no card is in view on the PCIe bus, so its GPUs could not be counted")
+        return
     found = len(exam.host.topology.gpus)
     source = exam.survey.platform.title if stated is None else "config file"
     limit = Limit(min=wanted, max=wanted, source=source)

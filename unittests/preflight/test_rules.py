@@ -122,6 +122,11 @@ def test_a_node_that_lost_every_card_is_named(cluster):
     assert {bad[name].status for name in ("test_pcie_links", "test_acs_off")} == {"error"}
 
 
+def test_an_empty_pcie_tree_does_not_prove_that_there_is_no_gpu(cluster):
+    cluster.answer("pcie", "")
+    assert cluster.check({"host": {"gpu_count": 0}})["test_gpus"].status == "error"
+
+
 def test_an_unreachable_node_is_an_error_even_where_nothing_applies(cluster):
     del cluster.answers["node03"]
     assert {f.status for f in cluster.check(platform="generic").values()} == {"error"}
